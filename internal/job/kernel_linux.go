@@ -1,0 +1,89 @@
+//go:build !portable
+
+package job
+
+import (
+	"errors"
+	"os"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+)
+
+// kernel holds the orders that Linux carries out for a guardian that is frozen or dead.
+type kernel struct {
+	wake, kill timer
+	// tripwire is a pipe that only the guardian holds. Whichever end closes first
+	// when it dies, the other one signals its owner, the job's group.
+	tripwire [2]int
+}
+
+func (k *kernel) open() error {
+	_ = os.WriteFile("/proc/self/comm", []byte(guardianName), 0) // or top would show "exe"
+	if err := errors.Join(k.wake.create(unix.SIGCONT), k.kill.create(unix.SIGKILL)); err != nil {
+		return err
+	}
+	if err := unix.Pipe2(k.tripwire[:], unix.O_CLOEXEC); err != nil {
+		return os.NewSyscallError("pipe2", err)
+	}
+	return errors.Join(k.setTripwire(unix.F_SETSIG, int(unix.SIGKILL)), k.setTripwire(unix.F_SETFL, unix.O_ASYNC))
+}
+
+// wakeUsAt orders a SIGCONT, which also thaws a guardian that was stopped.
+func (k *kernel) wakeUsAt(t clock.Time) { k.wake.set(t) }
+
+// killUsAt orders our own death, which takes the job along.
+func (k *kernel) killUsAt(t clock.Time) { k.kill.set(t) }
+
+// killWithUs orders SIGKILL for a process group at our death.
+func (k *kernel) killWithUs(group int) { _ = k.setTripwire(unix.F_SETOWN, -group) }
+
+// standDown cancels all orders.
+func (k *kernel) standDown() {
+	k.wakeUsAt(never)
+	k.killUsAt(never)
+	k.killWithUs(0)
+}
+
+func (k *kernel) setTripwire(command, value int) error {
+	for _, end := range k.tripwire {
+		if _, err := unix.FcntlInt(uintptr(end), command, value); err != nil {
+			return os.NewSyscallError("fcntl", err)
+		}
+	}
+	return nil
+}
+
+// jobAttr has COMMAND itself killed at our death, whatever its group.
+func jobAttr() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
+}
+
+// A timer signals this process at a time of package clock.
+type timer struct{ id int32 }
+
+func (t *timer) create(sig syscall.Signal) error {
+	event := struct { // struct sigevent; a notify of 0 is SIGEV_SIGNAL
+		value         uintptr
+		signo, notify int32
+		_             [52]byte
+	}{signo: int32(sig)}
+	_, _, errno := unix.RawSyscall(unix.SYS_TIMER_CREATE, unix.CLOCK_BOOTTIME,
+		uintptr(unsafe.Pointer(&event)), uintptr(unsafe.Pointer(&t.id)))
+	if errno != 0 {
+		return os.NewSyscallError("timer_create", errno)
+	}
+	return nil
+}
+
+func (t *timer) set(at clock.Time) {
+	var spec unix.ItimerSpec
+	if at != never {
+		spec.Value = unix.NsecToTimespec(int64(max(at, 1))) // 0 would cancel it
+	}
+	_, _, _ = unix.RawSyscall6(unix.SYS_TIMER_SETTIME, uintptr(t.id), unix.TIMER_ABSTIME,
+		uintptr(unsafe.Pointer(&spec)), 0, 0, 0)
+}

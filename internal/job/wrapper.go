@@ -1,0 +1,188 @@
+package job
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	// settleTime puts off the chores that only a lasting job needs.
+	settleTime = 20 * time.Millisecond
+	// recheckTime is how often a lost lease is asked whether it is gone altogether.
+	recheckTime = 50 * time.Millisecond
+)
+
+// Guardian is the wrapper's handle on its guardian process. It runs one job.
+type Guardian struct {
+	pid      int // 0 once reaped
+	link     link
+	tree     tree // what we must kill if the guardian dies
+	terminal terminal
+}
+
+// Start launches the guardian and does not wait for it to be ready. If this
+// process dies before Close, the guardian stops the job and carries out the will.
+func Start(will []byte) (*Guardian, error) {
+	g := &Guardian{tree: tree{callerGroup: syscall.Getpgrp()}}
+	if err := g.launch(); err != nil {
+		return nil, fmt.Errorf("start the guardian: %w", err)
+	}
+	g.link.send(&message{kind: msgWill, body: will})
+	g.terminal = openTerminal()
+	return g, nil
+}
+
+func (g *Guardian) launch() error {
+	self, err := executable()
+	if err != nil {
+		return err
+	}
+	if err := g.tree.adoptOrphans(); err != nil {
+		return err
+	}
+	ends, err := socketPair()
+	if err != nil {
+		return err
+	}
+	ours, theirs := ends[0], ends[1]
+	defer syscall.Close(theirs)
+	syscall.CloseOnExec(ours)
+
+	// Their end keeps its number, since 3 may be a descriptor meant for the job.
+	g.pid, err = syscall.ForkExec(self, []string{guardianName, strconv.Itoa(theirs)}, &syscall.ProcAttr{
+		Env:   os.Environ(),
+		Files: []uintptr{0, 1, 2},
+		Sys:   &syscall.SysProcAttr{Setpgid: true},
+	})
+	if err != nil {
+		syscall.Close(ours)
+		return &os.PathError{Op: "exec", Path: self, Err: err}
+	}
+	g.link = newLink(ours)
+	return nil
+}
+
+func socketPair() ([2]int, error) {
+	ends, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return ends, err
+	}
+	return ends, errors.Join(syscall.SetNonblock(ends[0], true), syscall.SetNonblock(ends[1], true))
+}
+
+// Run runs the job and returns when it is over; the caller then releases the
+// lock and calls Close. An error means that the job did not start.
+//
+// Inherited pipes other than stderr go to the job: the caller cannot use them again.
+func (g *Guardian) Run(spec Spec) (Result, error) {
+	if len(spec.Args) == 0 {
+		return Result{}, ErrNotFound
+	}
+	if spec.Lease.Context().Err() != nil {
+		return Result{Lost: true}, nil
+	}
+	current := deadlineOf(spec.Lease)
+	g.send(newMessage(msgStart).putPlan(plan{
+		args: spec.Args, env: spec.Env,
+		grace: spec.Grace, timeout: spec.Timeout, leaveRunning: spec.LeaveRunning,
+		callerGroup: g.tree.callerGroup, onTerminal: g.terminal.present(),
+	}).putDeadline(current))
+
+	var settled, recheck <-chan time.Time
+	ended := spec.Lease.Context().Done()
+	reportLoss := func() {
+		current.end = deadlineOf(spec.Lease).end
+		g.send(newMessage(msgLost).putDeadline(current))
+		ended, recheck = nil, time.After(recheckTime)
+	}
+	for {
+		select {
+		case <-spec.Lease.Renewed():
+			current = deadlineOf(spec.Lease)
+			g.send(newMessage(msgRenewed).putDeadline(current))
+		case <-ended:
+			reportLoss()
+		case <-recheck:
+			reportLoss()
+		case sig := <-spec.Signals:
+			g.passOn(sig.(syscall.Signal))
+		case <-settled:
+			dropPipes(syscall.Stderr)
+			g.terminal.postWitness()
+		case m, alive := <-g.link.inbox:
+			if !alive {
+				return g.standIn(spec), nil
+			}
+			switch m.kind {
+			case msgStarted:
+				for len(spec.Signals) > 0 { // these may be older than COMMAND
+					g.passOn((<-spec.Signals).(syscall.Signal))
+				}
+				g.tree.follow(int(m.int()), !g.terminal.present())
+				settled = time.After(settleTime)
+			case msgNotice:
+				spec.Notice(m.text())
+			case msgResult:
+				return m.result(), nil
+			case msgExecFailed:
+				return Result{}, execError(spec.Args[0], syscall.Errno(m.int()))
+			case msgFault:
+				return Result{}, errors.New("guardian: " + m.text())
+			}
+		}
+	}
+}
+
+// send also thaws the guardian, which must not sleep through a message.
+func (g *Guardian) send(m *message) {
+	_ = syscall.Kill(g.pid, syscall.SIGCONT)
+	g.link.send(m)
+}
+
+func (g *Guardian) passOn(sig syscall.Signal) {
+	toGroup := g.tree.command != 0 && g.terminal.groupGot(sig)
+	g.send(newMessage(msgSignal).putInt(int64(sig)).putBool(toGroup))
+}
+
+// standIn kills the job of a guardian that has died.
+func (g *Guardian) standIn(spec Spec) Result {
+	g.Close() // once it is reaped, its children are ours
+	if subreaper {
+		// We find them all that way, and these numbers may have been reused.
+		g.tree.command, g.tree.group = 0, 0
+	}
+	gone := g.tree.destroy(spec.Notice, func() bool { return spec.Lease.TimeLeft() <= 0 })
+	spec.Notice("the guardian process died, so the job was stopped")
+	result := Result{Lost: true, Survivors: !gone}
+	result.endBy(syscall.SIGKILL)
+	return result
+}
+
+// Close dismisses the guardian, which then does not carry out the will.
+func (g *Guardian) Close() {
+	if g.pid == 0 {
+		return
+	}
+	_ = syscall.Kill(g.pid, syscall.SIGKILL)
+	g.terminal.close()
+	// Unreaped, it would hide the job's CPU time from time(1), and stay a zombie
+	// in a container that has no init.
+	wait(g.pid)
+	g.pid = 0
+	g.link.socket.Close()
+}
+
+// wait reaps a child.
+func wait(pid int) (status unix.WaitStatus) {
+	for {
+		if _, err := unix.Wait4(pid, &status, 0, nil); !errors.Is(err, unix.EINTR) {
+			return status
+		}
+	}
+}
