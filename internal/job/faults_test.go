@@ -1,0 +1,321 @@
+package job
+
+import (
+	"fmt"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+)
+
+// Shell prefixes that run a program in a new session or a new process group.
+const (
+	inSession = `perl -MPOSIX -e 'setsid; exec @ARGV' `
+	inGroup   = `perl -e 'setpgrp; exec @ARGV' `
+)
+
+// beginFamily starts a job with a worker in each place where one can hide from us.
+func beginFamily(t *testing.T, o options) (*trial, []string) {
+	t.Helper()
+	script := `("$SELF" work orphan &);` + inSession + `"$SELF" work session &` + inGroup + `"$SELF" work group &`
+	workers := []string{"orphan", "session", "group", "command"}
+	if subreaper {
+		script += `(` + inSession + `"$SELF" work daemon &);`
+		workers = append(workers, "daemon")
+	}
+	r := begin(t, o, script+`exec "$SELF" work command`, workers...)
+	r.awaitMore("deadlines", 1)
+	return r, workers
+}
+
+func TestJobOutlastsARenewedLease(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{TTL: shortTTL}, `"$SELF" work a; exit 3`, "a")
+	r.awaitMore("deadlines", 25)
+	r.touch("a.stop")
+	r.expect(Result{Code: 3})
+	r.expectLines("a.signals")
+	_ = r.cmd.Wait()
+	if _, guardian := r.pids(); syscall.Kill(guardian, 0) == nil {
+		t.Error("Close left the guardian behind")
+	}
+	r.expectLines("released")
+}
+
+func TestLeaseEnds(t *testing.T) {
+	t.Parallel()
+	for name, o := range map[string]options{
+		"silent":  {TTL: shortTTL, Grace: time.Hour},
+		"revoked": {TTL: time.Hour, Grace: time.Second},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, workers := beginFamily(t, o)
+			r.touch(name)
+			r.expect(lost(endedBy(syscall.SIGKILL)))
+			r.expectGoneInTime(workers...)
+			for _, worker := range workers {
+				r.expectLines(worker+".signals", "SIGTERM")
+			}
+		})
+	}
+}
+
+func TestCleanExitAfterLossIsStillLost(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{Grace: time.Hour, LeaveRunning: true}, `trap 'exit 0' TERM; "$SELF" work a & wait`, "a")
+	r.touch("revoked")
+	r.expectLines("a.signals", "SIGTERM")
+	r.awaitMore("a.ticks", 10)
+	r.touch("a.stop")
+	r.expect(Result{Lost: true})
+}
+
+func TestLockGoneCutsTheGraceShort(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{TTL: time.Hour, Grace: time.Hour}, `exec "$SELF" work a`, "a")
+	r.touch("revoked")
+	r.expectLines("a.signals", "SIGTERM")
+	r.touch("gone")
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+}
+
+func TestLockGoneKillsAtOnce(t *testing.T) {
+	t.Parallel()
+	r, _ := beginFamily(t, options{TTL: time.Hour, Grace: time.Hour})
+	r.touch("gone")
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+	r.expectLines("command.signals")
+	r.expectLines("notices")
+}
+
+func TestNoStartNearTheDeadline(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{TTL: 45 * time.Millisecond}, `echo >ran`)
+	r.expect(Result{Lost: true})
+	r.expectLines("ran")
+}
+
+func TestWrapperKilled(t *testing.T) {
+	t.Parallel()
+	for name, sign := range map[string]int{"alone": 1, "with its group": -1} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r, _ := beginFamily(t, options{Grace: time.Hour})
+			wrapper, _ := r.pids()
+			send(syscall.SIGKILL, sign*wrapper)
+			r.expectLines("released", "my will, 0 alive")
+		})
+	}
+	t.Run("at start-up", func(t *testing.T) {
+		t.Parallel()
+		for delay := range 10 {
+			r := begin(t, options{}, `"$SELF" work a & wait`)
+			for !exists(r.path("pids")) {
+				time.Sleep(50 * time.Microsecond)
+			}
+			time.Sleep(time.Duration(delay*delay) * 100 * time.Microsecond)
+			send(syscall.SIGKILL, r.cmd.Process.Pid)
+			r.expectLines("released", "my will, 0 alive")
+		}
+	})
+	t.Run("in the queue", func(t *testing.T) {
+		t.Parallel()
+		r := begin(t, options{Queued: true}, `true`)
+		wrapper, _ := r.pids()
+		send(syscall.SIGKILL, wrapper)
+		r.expectLines("released", "my will, 0 alive")
+	})
+	t.Run("after the job", func(t *testing.T) {
+		t.Parallel()
+		r := begin(t, options{Unreleased: true, LeaveRunning: true}, `"$SELF" work a & `+untilTicks("a"))
+		r.expect(Result{}, "a")
+		send(syscall.SIGKILL, r.cmd.Process.Pid)
+		r.expectLines("released", "my will, 1 alive")
+	})
+}
+
+func untilTicks(worker string) string {
+	return fmt.Sprintf(`until [ -s %s.ticks ]; do sleep 0.01; done`, worker)
+}
+
+func TestWrapperFrozen(t *testing.T) {
+	t.Parallel()
+	r, workers := beginFamily(t, options{TTL: shortTTL})
+	wrapper, _ := r.pids()
+	send(syscall.SIGSTOP, wrapper)
+	r.expectGoneInTime(workers...)
+	send(syscall.SIGCONT, wrapper)
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+}
+
+func TestGuardianKilled(t *testing.T) {
+	t.Parallel()
+	r, _ := beginFamily(t, options{})
+	_, guardian := r.pids()
+	send(syscall.SIGKILL, guardian)
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+}
+
+func TestGuardianKilledInTheQueue(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{Queued: true}, `echo >ran`)
+	_, guardian := r.pids()
+	send(syscall.SIGKILL, guardian)
+	r.touch("granted")
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+	r.expectLines("ran")
+}
+
+func TestWrapperSparesChildrenThatAreNotTheJob(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, options{}, "sh", "-c", `"$SELF" work a`).under(`"$SELF" work stranger &`).start("a", "stranger")
+	r.awaitMore("deadlines", 1)
+	_, guardian := r.pids()
+	send(syscall.SIGKILL, guardian)
+	r.expect(lost(endedBy(syscall.SIGKILL)), "stranger")
+}
+
+func TestGuardianFrozen(t *testing.T) {
+	t.Parallel()
+	r, _ := beginFamily(t, options{TTL: time.Hour})
+	_, guardian := r.pids()
+	send(syscall.SIGSTOP, guardian)
+	r.touch("gone")
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+}
+
+func TestBothKilled(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	r := begin(t, options{}, `("$SELF" work orphan &); "$SELF" work child; true`, "orphan", "child")
+	r.awaitMore("deadlines", 1)
+	wrapper, guardian := r.pids()
+	send(syscall.SIGSTOP, wrapper)
+	send(syscall.SIGKILL, guardian, wrapper)
+	r.awaitNoWorkers()
+}
+
+func TestBothFrozen(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	r, workers := beginFamily(t, options{TTL: shortTTL})
+	wrapper, guardian := r.pids()
+	send(syscall.SIGSTOP, wrapper)
+	var status unix.WaitStatus
+	_, err := unix.Wait4(wrapper, &status, unix.WUNTRACED, nil) // from here it cannot thaw the guardian
+	must(err)
+	send(syscall.SIGSTOP, guardian)
+	r.expectGoneInTime(workers...)
+	send(syscall.SIGCONT, wrapper)
+	r.expect(lost(endedBy(syscall.SIGKILL)))
+}
+
+// Each process of the chain starts the next one and exits, faster than we can list them.
+func TestForkChain(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	const chain = `perl -MFcntl=:flock -e 'open F, ">chain.alive"; flock F, LOCK_EX; syswrite STDOUT, "\n";
+		until (-e "chain.stop" or !-e "chain.alive") { exit if fork }' >chain.ticks`
+	r := begin(t, options{}, inGroup+chain, "chain")
+	r.awaitMore("deadlines", 2)
+	r.touch("gone")
+	r.expect(Result{Lost: true})
+}
+
+func TestTimeout(t *testing.T) {
+	t.Parallel()
+	for script, want := range map[string]Result{
+		`exec sleep 100`:            endedBy(syscall.SIGTERM),
+		`trap '' TERM; sleep 100`:   endedBy(syscall.SIGKILL),
+		`trap '' TERM; sleep 100 &`: {},
+	} {
+		t.Run(script, func(t *testing.T) {
+			t.Parallel()
+			want.TimedOut = true
+			begin(t, options{Timeout: 700 * time.Millisecond}, script).expect(want)
+		})
+	}
+	t.Run("longer than the clock", func(t *testing.T) {
+		t.Parallel()
+		begin(t, options{Timeout: time.Duration(never)}, `sleep 0.1`).expect(Result{})
+	})
+}
+
+func TestBackgroundWorkersAreWaitedFor(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{}, `"$SELF" work a & "$SELF" work b & exit 3`, "a", "b")
+	r.expectLines("notices", "waiting for 2 background workers")
+	r.touch("a.stop")
+	r.awaitMore("b.ticks", 10)
+	r.touch("b.stop")
+	r.expect(Result{Code: 3})
+}
+
+func TestDaemonsAreLeftAlone(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{}, `(sleep 0.2; exec `+inSession+`"$SELF" work daemon) &`, "daemon")
+	r.await("the wrapper to finish", func() bool { return exists(r.path("outcome")) })
+	must(r.cmd.Wait())
+	r.awaitMore("daemon.ticks", 10)
+	r.expectLines("daemon.signals")
+}
+
+func TestLeaveRunning(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{LeaveRunning: true}, `"$SELF" work a & `+untilTicks("a"))
+	r.expect(Result{}, "a")
+	must(r.cmd.Wait())
+	r.awaitMore("a.ticks", 10)
+}
+
+func TestSignalsArePassedOnOnce(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{}, `"$SELF" work child & exec "$SELF" work a`, "a", "child")
+	wrapper, guardian := r.pids()
+	var want []string
+	for _, sig := range []syscall.Signal{unix.SIGTERM, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGUSR1, unix.SIGUSR2} {
+		for _, targets := range [][]int{{wrapper}, {-wrapper}, {wrapper, guardian}} {
+			send(sig, targets...)
+			want = append(want, unix.SignalName(sig))
+			r.expectLines("a.signals", want...)
+		}
+	}
+	r.awaitMore("a.ticks", 50) // longer than the grace period: the job may carry on
+	r.expectLines("a.signals", want...)
+	r.expectLines("child.signals")
+
+	r.touch("a.stop")
+	r.expect(Result{})
+}
+
+func TestSignalStopsBackgroundWorkers(t *testing.T) {
+	t.Parallel()
+	r := begin(t, options{Grace: time.Second}, `"$SELF" work a &`, "a")
+	r.expectLines("notices", "waiting for 1 background worker")
+	send(syscall.SIGHUP, r.cmd.Process.Pid)
+	r.expect(endedBy(syscall.SIGHUP))
+	r.expectLines("a.signals", "SIGTERM")
+}
+
+func TestSchedule(t *testing.T) {
+	t.Parallel()
+	const ms, s = time.Millisecond, time.Second
+	for _, c := range []struct{ span, grace, term, kill time.Duration }{
+		{60 * s, 5 * s, 5 * s, 500 * ms},
+		{60 * s, 0, 500 * ms, 500 * ms},
+		{2400 * ms, 5 * s, 800 * ms, 400 * ms},
+		{900 * ms, 5 * s, 300 * ms, 150 * ms},
+		{0, 5 * s, 50 * ms, 50 * ms},
+	} {
+		d := deadline{span: c.span}
+		got := []clock.Time{d.termAt(c.grace), d.killAt(), d.lastResortAt(), d.end}
+		if got[0] != d.end.Add(-c.term) || got[1] != d.end.Add(-c.kill) || !slices.IsSorted(got) {
+			t.Errorf("%+v: got %d", c, got)
+		}
+	}
+}
