@@ -32,9 +32,7 @@ func Guard(release func(will []byte)) int {
 	}
 	syscall.CloseOnExec(fd)
 	s := &supervisor{wake: make(chan os.Signal, 1), timeoutAt: never, graceEnd: never, noticeAt: never}
-	// A signal only makes us look around: the wrapper says which ones to pass on.
-	// They are caught and not ignored, or the job would ignore them too.
-	signal.Notify(s.wake, append(catchable(endingSignals), syscall.SIGCHLD, syscall.SIGCONT)...)
+	s.catchSignals()
 	fault := errors.Join(s.tree.adoptOrphans(), s.kernel.open())
 	s.link = newLink(fd)
 
@@ -84,6 +82,16 @@ type supervisor struct {
 	noticeAt  clock.Time    // when to say that we wait for workers
 	lookAt    clock.Time    // when to look again at what COMMAND left behind
 	pause     time.Duration // the time between the last two looks
+}
+
+// catchSignals makes each signal a mere wake-up: the wrapper says which ones to
+// pass on. They are caught and not ignored, or the job would ignore them too.
+func (s *supervisor) catchSignals() {
+	caught := append(catchable(endingSignals), syscall.SIGCHLD, syscall.SIGCONT)
+	go func() { // Notify is slow, and the job need not wait for it
+		signal.Notify(s.wake, caught...)
+		s.wake <- syscall.SIGCHLD // for any that came earlier
+	}()
 }
 
 // run runs the job and returns the report for the wrapper.

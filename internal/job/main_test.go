@@ -60,7 +60,10 @@ func playWrapper(encoded string, args []string) {
 	result, err := g.Run(Spec{
 		Args: args, Env: os.Environ(), Lease: newFakeLease(o.TTL), Signals: signals,
 		Grace: o.Grace, Timeout: o.Timeout, LeaveRunning: o.LeaveRunning,
-		Notice: func(text string) { note("notices", text) },
+		Notice: func(text string) {
+			fmt.Fprintln(os.Stderr, text)
+			note("notices", text)
+		},
 	})
 	switch {
 	case errors.Is(err, ErrNotFound):

@@ -48,10 +48,10 @@ func (c console) press(keys string) {
 	must(err)
 }
 
-// settle waits until the job has run for a while.
-func (c console) settle(worker string) {
+// settle waits until the worker "a" has run for a while.
+func (c console) settle() {
 	c.Helper()
-	c.awaitWorkers(worker)
+	c.awaitWorkers("a")
 	c.awaitMore("deadlines", 3)
 }
 
@@ -67,7 +67,7 @@ func TestTerminalInput(t *testing.T) {
 func TestPagerKeepsTheTerminal(t *testing.T) {
 	t.Parallel()
 	c := atPrompt(t, options{}, `$RUN "$SELF" work a | sh -c 'head -n 1 </dev/tty >got; cat; echo end >>got'`)
-	c.settle("a")
+	c.settle()
 	c.press("q\n")
 	c.expectLines("got", "q")
 	c.touch("a.stop")
@@ -93,12 +93,12 @@ func TestTerminalSignalsArriveOnce(t *testing.T) {
 				{"SIGTERM", func() { send(syscall.SIGTERM, wrapper) }},
 				{"SIGUSR1", func() { send(syscall.SIGUSR1, -wrapper) }},
 			} {
-				c.settle("a")
+				c.settle()
 				step.act()
 				want = append(want, step.signal)
 				c.expectLines("a.signals", want...)
 			}
-			c.settle("a")
+			c.settle()
 			c.touch("a.stop")
 			c.expect(Result{})
 			c.expectLines("a.signals", want...)
@@ -122,7 +122,7 @@ func TestCtrlCStopsWhatCommandLeaves(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
 	c := atPrompt(t, options{}, `$RUN sh -c '"$SELF" work a & wait'`)
-	c.settle("a")
+	c.settle()
 	c.press(ctrlC)
 	c.expect(endedBy(syscall.SIGINT))
 }
@@ -137,7 +137,7 @@ func (c console) suspend() {
 func TestSuspendAndResume(t *testing.T) {
 	t.Parallel()
 	c := atPrompt(t, options{}, `$RUN "$SELF" work a`)
-	c.settle("a")
+	c.settle()
 	c.suspend()
 	c.press("sleep 0.1; cp a.ticks before; sleep 0.2; cmp a.ticks before; echo $? >changed; fg\n")
 	c.expectLines("changed", "0")
@@ -149,7 +149,7 @@ func TestSuspendAndResume(t *testing.T) {
 func TestSuspendedPastTheLease(t *testing.T) {
 	t.Parallel()
 	c := atPrompt(t, options{TTL: shortTTL, Grace: time.Hour}, `$RUN sh -c '"$SELF" work a; true'`)
-	c.settle("a")
+	c.settle()
 	c.suspend()
 	c.expectGoneInTime("a")
 	c.press("fg\n")
@@ -160,9 +160,9 @@ func TestSuspendedPastTheLease(t *testing.T) {
 func TestCtrlZWithNoShellToResume(t *testing.T) {
 	t.Parallel()
 	c := onTerminal(prepare(t, options{}, "sh", "-c", `exec "$SELF" work a`))
-	c.settle("a")
+	c.settle()
 	c.press(ctrlZ)
-	c.settle("a")
+	c.settle()
 	c.touch("a.stop")
 	c.expect(Result{})
 }
@@ -170,7 +170,7 @@ func TestCtrlZWithNoShellToResume(t *testing.T) {
 func TestLossSparesTheRestOfThePipeline(t *testing.T) {
 	t.Parallel()
 	c := atPrompt(t, options{}, `$RUN sh -c '"$SELF" work a; true' | "$SELF" work pager`)
-	c.settle("a")
+	c.settle()
 	c.awaitWorkers("pager")
 	c.touch("revoked")
 	c.expect(lost(endedBy(syscall.SIGTERM)), "pager")
@@ -181,7 +181,7 @@ func TestBothKilledOnATerminal(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
 	c := atPrompt(t, options{}, `$RUN "$SELF" work a; sleep 1`)
-	c.settle("a")
+	c.settle()
 	wrapper, guardian := c.pids()
 	send(syscall.SIGSTOP, wrapper)
 	send(syscall.SIGKILL, guardian, wrapper)

@@ -73,6 +73,19 @@ func TestPipesCloseWithTheJob(t *testing.T) {
 	r.expect(Result{})
 }
 
+func TestNoticeToAClosedPipe(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, options{}, "sh", "-c", `"$SELF" work a &`)
+	read, write, err := os.Pipe()
+	must(err)
+	defer write.Close()
+	read.Close()
+	r.cmd.Stderr = write
+	r.start("a").awaitLines("notices", 1)
+	r.touch("a.stop")
+	r.expect(Result{})
+}
+
 func TestLookup(t *testing.T) {
 	t.Parallel()
 	const files = `mkdir bin denied

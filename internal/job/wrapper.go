@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
@@ -35,6 +36,9 @@ func Start(will []byte) (*Guardian, error) {
 	}
 	g.link.send(&message{kind: msgWill, body: will})
 	g.terminal = openTerminal()
+	// A message of ours to a closed pipe must not end us, and so the job. The
+	// guardian is already running, so the job does not inherit this.
+	signal.Ignore(syscall.SIGPIPE)
 	return g, nil
 }
 
@@ -84,8 +88,11 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 	if len(spec.Args) == 0 {
 		return Result{}, ErrNotFound
 	}
-	if spec.Lease.Context().Err() != nil {
+	ended := spec.Lease.Context().Done()
+	select {
+	case <-ended:
 		return Result{Lost: true}, nil
+	default:
 	}
 	current := deadlineOf(spec.Lease)
 	g.send(newMessage(msgStart).putPlan(plan{
@@ -95,7 +102,6 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 	}).putDeadline(current))
 
 	var settled, recheck <-chan time.Time
-	ended := spec.Lease.Context().Done()
 	reportLoss := func() {
 		current.end = deadlineOf(spec.Lease).end
 		g.send(newMessage(msgLost).putDeadline(current))
