@@ -58,6 +58,7 @@ func TestLeaseEnds(t *testing.T) {
 			r.touch(name)
 			r.expect(lost(endedBy(syscall.SIGKILL)))
 			r.expectGoneInTime(workers...)
+			r.expectLines("notices") // the guardian needed no stand-in
 			for _, worker := range workers {
 				r.expectLines(worker+".signals", "SIGTERM")
 			}
@@ -215,16 +216,21 @@ func TestBothFrozen(t *testing.T) {
 	r.expect(lost(endedBy(syscall.SIGKILL)))
 }
 
-// Each process of the chain starts the next one and exits, faster than we can list them.
+// Each process of a forkChain starts the next and exits, faster than /proc can be read.
+const forkChain = `perl -MFcntl=:flock -e 'open F, ">chain.alive"; flock F, LOCK_EX; syswrite STDOUT, "\n";
+	until (-e "chain.stop" or !-e "chain.alive") { exit if fork }' >chain.ticks`
+
+// Beside a daemon, the chain must not look as if only daemons were left.
 func TestForkChain(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
-	const chain = `perl -MFcntl=:flock -e 'open F, ">chain.alive"; flock F, LOCK_EX; syswrite STDOUT, "\n";
-		until (-e "chain.stop" or !-e "chain.alive") { exit if fork }' >chain.ticks`
-	r := begin(t, options{}, inGroup+chain, "chain")
-	r.awaitMore("deadlines", 2)
+	r := begin(t, options{}, inSession+`"$SELF" work daemon & `+inGroup+forkChain, "daemon", "chain")
+	r.awaitLines("notices", 1)
 	r.touch("gone")
 	r.expect(Result{Lost: true})
+	if notices := r.lines("notices"); len(notices) > 1 {
+		t.Errorf("the chain was hard to kill: %q", notices)
+	}
 }
 
 func TestTimeout(t *testing.T) {

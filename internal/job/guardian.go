@@ -99,10 +99,14 @@ func (s *supervisor) run(p plan, d deadline) *message {
 	s.plan, s.deadline, s.tree.callerGroup = p, d, p.callerGroup
 	defer s.kernel.standDown()
 
-	// Set before the check, so that a freeze after it cannot start the job late.
-	s.kernel.killUsAt(d.lastResortAt())
-	s.kernel.wakeUsAt(d.termAt(p.grace))
-	if clock.Now() >= d.termAt(p.grace) {
+	// The timers are set before the last check, so that a freeze after it cannot
+	// start the job late.
+	termAt := d.termAt(p.grace)
+	if clock.Now() < termAt {
+		s.kernel.killUsAt(d.lastResortAt())
+		s.kernel.wakeUsAt(termAt)
+	}
+	if clock.Now() >= termAt {
 		return newMessage(msgResult).putResult(Result{Lost: true})
 	}
 	attr := jobAttr()

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,8 +25,30 @@ func becomeSubreaper() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 }
 
+// procIsOurs reports whether the pids in /proc mean the same to us.
+func procIsOurs() bool {
+	self, _ := os.Readlink("/proc/self")
+	return self == strconv.Itoa(os.Getpid())
+}
+
+// children yields our children, the youngest first, if the kernel lists them.
+func children(yield func(pid int) bool) {
+	if !procIsOurs() {
+		return
+	}
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		list, _ := os.ReadFile("/proc/self/task/" + thread.Name() + "/children")
+		for _, field := range slices.Backward(strings.Fields(string(list))) {
+			if pid, err := strconv.Atoi(field); err == nil && !yield(pid) {
+				return
+			}
+		}
+	}
+}
+
 func processes() ([]process, error) {
-	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
+	if !procIsOurs() {
 		return nil, errors.New("/proc belongs to another PID namespace")
 	}
 	dir, err := os.Open("/proc")

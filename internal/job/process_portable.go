@@ -18,6 +18,9 @@ func executable() (string, error) { return os.Executable() }
 
 func becomeSubreaper() error { return nil }
 
+// children yields none: here, killing a parent first would hide its children.
+func children(func(pid int) bool) {}
+
 func processes() ([]process, error) {
 	ps := exec.Command("/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "pgid=", "-o", "stat=")
 	ps.Env = []string{} // variables can change its output

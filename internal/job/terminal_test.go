@@ -177,6 +177,17 @@ func TestLossSparesTheRestOfThePipeline(t *testing.T) {
 	c.expectLines("pager.signals")
 }
 
+// The chain shares the caller's group, which we may not kill as a whole.
+func TestForkChainOnATerminal(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	r := onTerminal(prepare(t, options{}, "sh", "-c", inSession+`"$SELF" work daemon & `+forkChain))
+	r.awaitWorkers("daemon", "chain")
+	r.awaitLines("notices", 1)
+	r.touch("gone")
+	r.expect(Result{Lost: true})
+}
+
 func TestBothKilledOnATerminal(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)

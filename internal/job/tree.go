@@ -98,21 +98,21 @@ func (t *tree) look() (members []process, gone bool) {
 		return nil, false
 	}
 	self := os.Getpid()
-	children := map[int][]process{}
+	byParent := map[int][]process{}
 	var queue []process
 	for _, p := range all {
 		if subreaper && p.parent == self && !t.strangers[p.pid] ||
 			!subreaper && (t.seen[p.pid] || t.group != 0 && p.group == t.group) {
 			queue = append(queue, p)
 		} else {
-			children[p.parent] = append(children[p.parent], p)
+			byParent[p.parent] = append(byParent[p.parent], p)
 		}
 	}
 	t.seen = map[int]bool{}
 	for i := 0; i < len(queue); i++ {
 		p := queue[i]
-		queue = append(queue, children[p.pid]...)
-		delete(children, p.pid)
+		queue = append(queue, byParent[p.pid]...)
+		delete(byParent, p.pid)
 		// A child of ours counts until it is reaped: it may have forked and died
 		// while we read the list, and be the only trace of its successor.
 		if !p.zombie || p.parent == self {
@@ -182,6 +182,7 @@ func (t *tree) destroy(notice func(string), expired func() bool) (gone bool) {
 func (t *tree) sweep() (members []process, gone bool) {
 	// Looking takes time. This halts the group at once, yet orphans nobody.
 	t.signalGroup(unix.SIGSTOP)
+	t.killChildren()
 	members, gone = t.look()
 	t.signalGroup(unix.SIGKILL)
 	if len(members) == 0 && !gone && t.command != 0 {
@@ -195,6 +196,25 @@ func (t *tree) sweep() (members []process, gone bool) {
 		}
 	}
 	return members, gone
+}
+
+// killChildren kills our children and then the orphans that they leave us. That is
+// quick enough to catch a process that keeps forking and exiting, as look is not.
+func (t *tree) killChildren() {
+	const maxRounds = 100
+	killed := map[int]bool{}
+	for range maxRounds {
+		before := len(killed)
+		for pid := range children {
+			if !killed[pid] && !t.strangers[pid] {
+				_ = unix.Kill(pid, unix.SIGKILL)
+				killed[pid] = true
+			}
+		}
+		if len(killed) == before {
+			return
+		}
+	}
 }
 
 func cannotKill(members []process) string {
