@@ -1,0 +1,96 @@
+package lock
+
+import (
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// formatVersion starts every stored summary and history line.
+const formatVersion = "1"
+
+// entry is a holder or waiter as lua/entry.lua stores it. Times are in ms on Redis's clock.
+type entry struct {
+	text                     string // as stored
+	status                   string
+	deadline, renewed, since int64
+	fence                    int64 // a waiter's ticket
+	slot, limit              int64
+	flags, id, details       string
+}
+
+// The statuses of an entry that we tell apart.
+const (
+	entryGranted = "granted" // handed over, and not yet confirmed by its owner
+	entryRevoked = "revoked"
+)
+
+func parseEntry(text string) (entry, error) {
+	r := record{rest: text}
+	e := entry{text: text, status: r.word()}
+	e.deadline, e.renewed, e.since, e.fence, e.slot = r.number(), r.number(), r.number(), r.number(), r.number()
+	r.word() // channel
+	e.limit = r.number()
+	r.number() // ttl
+	r.number() // period
+	e.flags, e.id, e.details = r.word(), r.word(), r.rest
+	return e, r.err
+}
+
+func (e entry) detached() bool { return strings.Contains(e.flags, flagDetached) }
+
+func (e entry) caller() Caller {
+	if c := parseCaller(e.details); c != nil {
+		return *c
+	}
+	return Caller{Labels: map[string]string{}}
+}
+
+func (e entry) request(token string) Request {
+	return Request{
+		Token: token, Caller: e.caller(), Since: timeOf(e.since),
+		Shared: e.limit == sharedLimit, Limit: int(max(e.limit, 0)), Detached: e.detached(),
+	}
+}
+
+func (e entry) holder(token string) Holder {
+	return Holder{
+		Request: e.request(token), Fence: e.fence, Slot: int(e.slot),
+		Renewed: timeOf(e.renewed), Expires: timeOf(e.deadline), Revoked: e.status == entryRevoked, id: e.id,
+	}
+}
+
+func timeOf(millis int64) time.Time { return time.UnixMilli(millis).UTC() }
+
+// record reads stored text field by field, and remembers the first fault.
+type record struct {
+	rest string
+	err  error
+}
+
+func (r *record) word() string {
+	var word string
+	word, r.rest, _ = strings.Cut(r.rest, " ")
+	return word
+}
+
+func (r *record) number() int64 {
+	word := r.word()
+	n, err := strconv.ParseInt(word, 10, 64)
+	if err != nil && r.err == nil {
+		r.err = fmt.Errorf("a stored record is damaged: %.20q is not a number", word)
+	}
+	return n
+}
+
+// version reads the format version and refuses any but ours.
+func (r *record) version() {
+	if version := r.word(); version != formatVersion {
+		r.err = formatError(version)
+	}
+}
+
+func formatError(version string) error {
+	return errorOf(ErrUnavailable, "the lock is stored in format %.20q, but this rlock knows only format %s: upgrade rlock", version, formatVersion)
+}

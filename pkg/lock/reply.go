@@ -1,0 +1,89 @@
+package lock
+
+import (
+	"errors"
+	"time"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+)
+
+// status is the first word of a script's reply.
+type status string
+
+const (
+	statusHeld        status = "held"
+	statusWaiting     status = "waiting"
+	statusBusy        status = "busy"
+	statusSkipped     status = "skipped"
+	statusStarting    status = "starting"
+	statusEvicting    status = "evicting"
+	statusLimit       status = "limit"  // the pool has another size
+	statusReused      status = "reused" // the token holds another kind of lock
+	statusNested      status = "nested"
+	statusReleased    status = "released"
+	statusRevoking    status = "revoking"
+	statusRevoked     status = "revoked"
+	statusOverwritten status = "overwritten" // revoked, and another client is already in
+	statusMissing     status = "missing"
+)
+
+// reply is what a script answered.
+type reply struct {
+	status   status
+	runID    string // "" if unknown
+	replicas int    // online; -1 if not counted
+	policy   string // of a server that may evict locks
+	entry    entry  // the caller's own
+
+	note                string // who revoked
+	poolSize            int
+	holders, place      int
+	oldest, oldestToken string
+	leaseEnds           time.Duration // negative if no lease stands in the way
+
+	wakeable bool       // a waiter will be told of its turn
+	sent     clock.Time // every deadline counts from here
+	acks     int        // replicas that confirmed
+}
+
+var errBadReply = errors.New("the reply is not one that rlock's scripts give")
+
+func parseReply(values []any) (reply, error) {
+	text := func(i int) string { return element[string](values, i) }
+	number := func(i int) int { return int(element[int64](values, i)) }
+
+	r := reply{status: status(text(0)), runID: text(1), replicas: number(2), policy: text(3)}
+	switch r.status {
+	case "":
+		return r, errBadReply
+	case statusRevoked, statusOverwritten:
+		r.note = text(5)
+	case statusLimit:
+		r.poolSize = number(5)
+	case statusBusy, statusWaiting, statusMissing:
+		r.holders, r.oldest, r.oldestToken, r.place = number(5), text(6), text(7), number(8)
+		r.leaseEnds = time.Duration(number(9)) * time.Millisecond
+	}
+	var err error
+	if own := text(4); own != "" {
+		r.entry, err = parseEntry(own)
+	}
+	return r, err
+}
+
+// element returns the zero value for a detail that a script left out.
+func element[T string | int64](values []any, i int) (value T) {
+	if i < len(values) {
+		value, _ = values[i].(T)
+	}
+	return value
+}
+
+func (r reply) queue() Queue {
+	q := Queue{Holders: r.holders, Place: r.place}
+	if e, err := parseEntry(r.oldest); err == nil {
+		holder := e.holder(r.oldestToken)
+		q.Holder = &holder
+	}
+	return q
+}

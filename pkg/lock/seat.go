@@ -1,0 +1,176 @@
+package lock
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// claim is one request for a lock, from the first call to the release:
+// a seat on one server, or a quorum of seats.
+type claim interface {
+	// take asks for the lock, or keeps our place in its queue.
+	take(ctx context.Context) (reply, error)
+	// wakeups receives hints that it is time to take again.
+	wakeups() <-chan entry
+	// accept returns the grant in a wake-up, if it can be trusted as it is.
+	accept(woken entry) (r reply, ok bool)
+	// stopWaiting is called once no wake-up is wanted any more.
+	stopWaiting()
+	// renew makes one attempt, and also reports whether the server has changed.
+	renew(deadline time.Time) (r reply, restarted bool, err error)
+	// leave gives up whatever the claim has.
+	leave(ctx context.Context, budget time.Duration, how ending, code int) (reply, error)
+}
+
+// patience is what a caller does about a busy lock.
+type patience string
+
+const (
+	tryOnce  patience = "once"
+	tryAgain patience = "again"
+	queueUp  patience = "queue"
+)
+
+// ending is why a claim is given up; lua/release.lua has the same.
+type ending string
+
+const (
+	endedWork      ending = "end"
+	endedLost      ending = "lost"
+	endedUnstarted ending = "unstarted"
+	endedBusy      ending = "busy"
+	endedUndone    ending = "undone"
+)
+
+// ask is what a caller wants, in the form that the scripts take.
+type ask struct {
+	keys           keys
+	token          string
+	terms, details string // before and after the id of the call
+	patience       patience
+	waiterLease    time.Duration
+	within         []string
+}
+
+// seat is a claim on one server.
+type seat struct {
+	*ask
+	server *server
+	id     string
+	wake   <-chan entry
+
+	mu     sync.Mutex
+	last   reply // the latest one with our entry in it
+	floor  floor
+	unsure bool // a call may have taken effect, or yet may, without our knowing
+}
+
+func newSeat(s *server, a *ask, id string) *seat {
+	st := &seat{ask: a, server: s, id: id}
+	if a.patience == queueUp {
+		st.wake = s.wakeups.expect(id)
+	}
+	return st
+}
+
+func (st *seat) wakeups() <-chan entry { return st.wake }
+
+func (st *seat) stopWaiting() {
+	if st.wake != nil {
+		st.server.wakeups.forget(st.id)
+	}
+}
+
+func (st *seat) state() (reply, floor) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.last, st.floor
+}
+
+func (st *seat) note(r reply, err error) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.unsure = st.unsure || err != nil
+	if r.entry.text != "" {
+		st.last, st.floor = r, st.floor.after(r)
+	}
+}
+
+func (st *seat) take(ctx context.Context) (r reply, err error) {
+	s := st.server
+	var owner *node
+	var channel string
+	// The last tenth of the time is kept for undoing a grant that we never heard of.
+	err = s.persist(ctx, s.config.Timeout*9/10, func(deadline time.Time) error {
+		last, floor := st.state()
+		r, err = s.attempt(deadline, call{script: acquireScript, keys: st.keys.all(st.id), floor: floor, args: func(n *node) []any {
+			owner, channel = n, s.wakeups.channelOn(n)
+			args := []any{
+				st.token, st.terms + " " + st.id + " " + st.details, s.surveyed(n), s.config.AllowEviction,
+				string(st.patience), st.waiterLease.Milliseconds(), last.entry.fence, channel,
+			}
+			for _, token := range st.within {
+				args = append(args, token)
+			}
+			return args
+		}})
+		st.note(r, err)
+		return err
+	})
+	if err == nil && r.status == statusWaiting {
+		r.wakeable = channel != noChannel
+		s.wakeups.listenOn(owner, s.config.Timeout)
+	}
+	return r, err
+}
+
+// accept trusts only a wake-up with the very deadline that our last reply gave:
+// any other is from an earlier turn in the queue.
+func (st *seat) accept(woken entry) (reply, bool) {
+	r, floor := st.state()
+	if woken.status != entryGranted || r.status != statusWaiting || woken.deadline != r.entry.deadline || !st.server.standsAlone(floor) {
+		return reply{}, false
+	}
+	r.status, r.entry = statusHeld, woken
+	st.note(r, nil)
+	return r, true
+}
+
+func (st *seat) renew(deadline time.Time) (reply, bool, error) {
+	last, floor := st.state()
+	if last.status != statusHeld {
+		return reply{status: statusMissing}, false, nil // a server of a quorum that never granted
+	}
+	r, err := st.server.attempt(deadline, call{
+		script: renewScript, keys: []string{st.keys.lock, st.keys.state}, floor: floor,
+		args: fixed(st.token, last.entry.text, last.runID),
+	})
+	if r.status == statusHeld {
+		st.note(r, err)
+		st.server.learnTopology(deadline)
+	}
+	if err != nil {
+		return r, false, explain(err)
+	}
+	return r, r.runID != last.runID, nil
+}
+
+func (st *seat) leave(ctx context.Context, budget time.Duration, how ending, code int) (reply, error) {
+	st.mu.Lock()
+	last, unsure := st.last, st.unsure
+	st.mu.Unlock()
+	own := last.entry.text
+	if how == endedBusy || how == endedUndone {
+		if own == "" && !unsure {
+			return reply{status: statusMissing}, nil
+		}
+		own = ""
+	} else if last.status != statusHeld {
+		own = ""
+	}
+	return st.server.run(ctx, budget, call{
+		script: releaseScript, keys: st.keys.all(st.id),
+		args: fixed(st.token, st.id, string(how), code, st.server.receiptLife(), own, last.runID),
+	})
+}

@@ -1,0 +1,131 @@
+package lock
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+)
+
+// server is one Redis, with its replicas or as a whole Cluster.
+type server struct {
+	topology
+	config  *Config
+	wakeups *wakeups
+	reached atomic.Bool
+	latency atomic.Int64 // of the latest script, as a time.Duration
+}
+
+func newServer(rdb redis.UniversalClient, config *Config) (*server, error) {
+	s := &server{config: config, wakeups: newWakeups()}
+	switch rdb := rdb.(type) {
+	case *redis.Client:
+		s.seed = rdb
+	case *redis.ClusterClient:
+		s.cluster.Store(rdb)
+	default: // a Ring moves keys when a shard fails, and would grant a lock twice
+		return nil, errorOf(ErrInvalid, "locks need a *redis.Client or a *redis.ClusterClient, not %T", rdb)
+	}
+	return s, nil
+}
+
+func (s *server) close() error {
+	s.wakeups.close()
+	return s.topology.close()
+}
+
+// call is a script to run on whichever node owns its keys.
+type call struct {
+	script *script
+	keys   []string
+	args   func(*node) []any
+	floor  floor // for a script that grants
+}
+
+func fixed(args ...any) func(*node) []any { return func(*node) []any { return args } }
+
+// run makes a call, and repeats it through passing faults for as long as the budget allows.
+func (s *server) run(ctx context.Context, budget time.Duration, c call) (r reply, err error) {
+	err = s.persist(ctx, budget, func(deadline time.Time) error {
+		r, err = s.attempt(deadline, c)
+		return err
+	})
+	return r, err
+}
+
+// attempt makes a call once. A lock counts as held only when the replicas have it too.
+func (s *server) attempt(deadline time.Time, c call) (reply, error) {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	n, err := s.owner(ctx, c.keys[0])
+	if err != nil {
+		return reply{}, err
+	}
+	req := &request{script: c.script, keys: c.keys, deadline: deadline}
+	for range 4 { // two redirections, and a second go once the replicas are counted
+		req.args = c.args(n)
+		if c.script.grants {
+			req.replicas = s.replicasToAsk(n, c.floor)
+		}
+		sent := clock.Now()
+		r, err := n.run(req)
+		if err != nil {
+			if !redis.IsTryAgainError(err) {
+				s.stale(ctx, err)
+			}
+			if n, req.asking = s.redirection(ctx, err); n == nil {
+				return reply{}, err
+			}
+			s.reached.Store(true)
+			continue
+		}
+		s.reached.Store(true)
+		s.latency.Store(int64(clock.Since(sent)))
+		r.sent = sent
+		if !c.script.grants {
+			return r, nil
+		}
+		s.noteSurvey(n, &r)
+		if r.status != statusHeld {
+			return r, nil
+		}
+		if s.replicasToAsk(n, c.floor) <= req.replicas {
+			return r, s.confirm(ctx, r, c.floor)
+		}
+	}
+	return reply{}, errRedirected
+}
+
+var errRedirected = errors.New("redirected too many times")
+
+// read runs plain commands, and repeats them through passing faults.
+func (s *server) read(ctx context.Context, commands func(context.Context) error) error {
+	return s.persist(ctx, s.config.Timeout, func(deadline time.Time) error {
+		ctx, cancel := context.WithDeadline(ctx, deadline)
+		defer cancel()
+		err := commands(ctx)
+		if err != nil {
+			s.stale(ctx, err)
+			return err
+		}
+		s.reached.Store(true)
+		return nil
+	})
+}
+
+// learnTopology is for callers that expect to outlast a failover.
+func (s *server) learnTopology(deadline time.Time) {
+	ctx, cancel := context.WithDeadline(context.Background(), deadline)
+	defer cancel()
+	_ = s.probe(ctx) // the next renewal tries again
+}
+
+// receiptLife is how long, in ms, a call may still be replayed.
+func (s *server) receiptLife() string {
+	return strconv.FormatInt((s.config.Timeout + time.Second).Milliseconds(), 10)
+}

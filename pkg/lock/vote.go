@@ -1,0 +1,121 @@
+package lock
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// ballot collects the answers of a quorum's servers.
+type ballot[T any] struct {
+	servers  int
+	answers  []T
+	failures []error
+}
+
+func (b *ballot[T]) majority() int { return b.servers/2 + 1 }
+
+func (b *ballot[T]) quorate() bool { return len(b.answers) >= b.majority() }
+
+func (b *ballot[T]) failure() error {
+	for _, err := range b.failures {
+		if errors.Is(err, ErrInvalid) {
+			return err
+		}
+	}
+	return errorOf(ErrUnavailable, "no majority of the %d servers: %w", b.servers, b.failures[0])
+}
+
+// canvass asks all voters at once and returns when enough is known. The rest get as long again
+// as that took, so that a healthy server is rarely left behind and a silent one costs little.
+func canvass[V, T any](ctx context.Context, voters []V, ask func(context.Context, V) (T, error), enough func(*ballot[T]) bool) *ballot[T] {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	type result struct {
+		answer T
+		err    error
+	}
+	results := make(chan result, len(voters))
+	start := time.Now()
+	for _, voter := range voters {
+		go func() {
+			answer, err := ask(ctx, voter)
+			results <- result{answer, err}
+		}()
+	}
+
+	b := &ballot[T]{servers: len(voters)}
+	var lastCall <-chan time.Time
+	for range voters {
+		select {
+		case r := <-results:
+			if r.err != nil {
+				b.failures = append(b.failures, r.err)
+			} else {
+				b.answers = append(b.answers, r.answer)
+			}
+		case <-lastCall:
+			return b
+		}
+		if lastCall == nil && (enough(b) || len(b.failures) > b.servers-b.majority()) {
+			cancel() // no more retries
+			lastCall = time.After(min(time.Since(start), 50*time.Millisecond))
+		}
+	}
+	return b
+}
+
+// gather returns the answer of a single server, or those of at least a majority.
+func gather[T any](ctx context.Context, servers []*server, ask func(context.Context, *server) (T, error)) ([]T, error) {
+	if len(servers) == 1 {
+		answer, err := ask(ctx, servers[0])
+		return []T{answer}, err
+	}
+	b := canvass(ctx, servers, ask, (*ballot[T]).quorate)
+	if !b.quorate() {
+		return nil, b.failure()
+	}
+	return b.answers, nil
+}
+
+// vote returns the reply of a single server, or the one that stands for a majority.
+func vote[V any](ctx context.Context, voters []V, ask func(context.Context, V) (reply, error)) (reply, error) {
+	if len(voters) == 1 {
+		return ask(ctx, voters[0])
+	}
+	b := canvass(ctx, voters, ask, func(b *ballot[reply]) bool {
+		_, decided := verdict(b)
+		return decided
+	})
+	if r, decided := verdict(b); decided {
+		return r, nil
+	}
+	return reply{}, b.failure()
+}
+
+func verdict(b *ballot[reply]) (r reply, decided bool) {
+	if !b.quorate() {
+		return reply{}, false
+	}
+	var ayes, noes []reply
+	for _, r := range b.answers {
+		switch r.status {
+		case statusRevoked, statusRevoking: // one server that says so is enough
+			return r, true
+		case statusHeld, statusReleased:
+			ayes = append(ayes, r)
+		default:
+			noes = append(noes, r)
+		}
+	}
+	switch {
+	case len(ayes) >= b.majority():
+		// The lease ends with the first server's that it rests on.
+		return slices.MinFunc(ayes, func(a, b reply) int { return cmp.Compare(a.sent, b.sent) }), true
+	case len(noes) > b.servers-b.majority():
+		return noes[0], true
+	}
+	return reply{}, false
+}
