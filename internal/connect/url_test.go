@@ -1,0 +1,123 @@
+package connect
+
+import (
+	"errors"
+	"net/url"
+	"reflect"
+	"strings"
+	"testing"
+)
+
+func tcp(addrs ...string) endpoint { return endpoint{network: "tcp", addrs: addrs} }
+
+var goodURLs = map[string]endpoint{
+	"cache":                      tcp("cache:6379"),
+	"redis:7000":                 tcp("redis:7000"),
+	"[::1]":                      tcp("[::1]:6379"),
+	"REDIS://Cache/":             tcp("cache:6379"),
+	"valkey://[0::1]:7000":       tcp("[::1]:7000"),
+	"redis://[fe80::1%25eth0]:1": tcp("[fe80::1%eth0]:1"),
+	"rediss://h/3":               {network: "tcp", addrs: []string{"h:6379"}, tls: true, db: 3},
+	"valkeys://h?db=3":           {network: "tcp", addrs: []string{"h:6379"}, tls: true, db: 3},
+	"redis://u:a%2Fb:c@d,e+@h":   {network: "tcp", addrs: []string{"h:6379"}, username: "u", password: "a/b:c@d,e+"},
+	"unix:///run/redis@1.sock":   {network: "unix", addrs: []string{"/run/redis@1.sock"}},
+	"unix://:p@/r.sock?db=2":     {network: "unix", addrs: []string{"/r.sock"}, password: "p", db: 2},
+	"redis+sentinel://a/main":    {network: "tcp", addrs: []string{"a:26379"}, master: "main"},
+	"rediss+sentinel://u:p@a:1,[::1],a:1/main/2?sentinel_username=su&sentinel_password=s+p": {
+		network: "tcp", addrs: []string{"a:1", "[::1]:26379"}, tls: true, db: 2, master: "main",
+		username: "u", password: "p", sentinelUsername: "su", sentinelPassword: "s+p",
+	},
+}
+
+var badURLs = map[string]error{
+	"":                                  errHost,
+	"redis://":                          errHost,
+	"redis://:6379":                     errHost,
+	"redis://:SECRET@":                  errHost,
+	"::1":                               errHost,
+	"a b":                               errHost,
+	"http://h":                          errScheme,
+	"u:SECRET@h":                        errScheme,
+	"/run/redis.sock":                   errScheme,
+	"unix+sentinel:///s":                errScheme,
+	"redis://a,b":                       errHosts,
+	"h:1,password=SECRET":               errHosts,
+	"redis://u:SECRET":                  errPort,
+	"h:0":                               errPort,
+	"h:65536":                           errPort,
+	"redis://u:123/SECRET@h":            errEscape,
+	"redis://u:123?SECRET@h":            errEscape,
+	"redis://u:123#SECRET@h":            errEscape,
+	"redis://u:SECRET%@h":               errEscape,
+	"redis+sentinel://u:1/SECRET@h/m":   errEscape,
+	"redis://h/-1":                      errDatabase,
+	"redis://h/1?db=2":                  errDatabase,
+	"redis://h?password=SECRET":         errQuery,
+	"rediss://h?skip_verify=true":       errQuery,
+	"redis://h?sentinel_password=x":     errQuery,
+	"redis+sentinel://a,b":              errMaster,
+	"redis+sentinel://a,/m":             errHost,
+	"unix://relative/redis.sock":        errSocket,
+	"unix://":                           errSocket,
+	"redis+sentinel://a/m?db=1&db=2":    errQuery,
+	"redis+sentinel://a/line%0Abreak/1": errMaster,
+}
+
+func TestParse(t *testing.T) {
+	for raw, want := range goodURLs {
+		if got, err := parse(raw); err != nil || !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %+v, %v; want %+v", raw, got, err, want)
+		}
+	}
+	for raw, want := range badURLs {
+		if _, err := parse(raw); !errors.Is(err, want) {
+			t.Errorf("%s: got %v; want %v", raw, err, want)
+		}
+	}
+}
+
+// shown returns all that Open gives for display.
+func shown(raw string) string {
+	servers, err := Open(Settings{URLs: []string{raw}})
+	if err != nil {
+		return err.Error()
+	}
+	defer servers[0].Close()
+	return servers[0].Name + " " + servers[0].Client.String()
+}
+
+func FuzzParse(f *testing.F) {
+	for raw := range goodURLs {
+		f.Add(raw)
+	}
+	for raw := range badURLs {
+		f.Add(raw)
+	}
+	f.Fuzz(func(t *testing.T, raw string) {
+		if text := shown(raw); strings.ContainsAny(text, "\r\n\x1b") {
+			t.Errorf("%q is shown as %q", raw, text)
+		}
+	})
+}
+
+// Whatever a password holds, it is never shown, and once escaped it arrives intact.
+func FuzzPassword(f *testing.F) {
+	for _, around := range []string{"", "123/", "123?", "123#", "@", "@h/", "@/", "%", "://", ",", "[", "&db=", " ", "\n"} {
+		f.Add(around, "")
+		f.Add("", around)
+	}
+	f.Fuzz(func(t *testing.T, before, after string) {
+		password := before + "hunter2" + after
+		for _, form := range []string{
+			"redis://u:*@h", "rediss://:*@h:1/2", "unix://:*@/s", "u:*@h",
+			"redis+sentinel://:*@a,b/m", "redis+sentinel://a/m?sentinel_password=*",
+		} {
+			if text := shown(strings.Replace(form, "*", password, 1)); strings.Contains(text, "hunter2") {
+				t.Errorf("%s with %q is shown as %q", form, password, text)
+			}
+		}
+		if e, err := parse("redis://" + url.UserPassword("", password).String() + "@h"); err != nil || e.password != password {
+			t.Errorf("%q arrives as %q, %v", password, e.password, err)
+		}
+	})
+}
