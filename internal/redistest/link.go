@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // A link is one connection through a proxy, whose mutex guards it.
@@ -185,7 +183,7 @@ func (l *link) waitForPassage(p packet, way Direction) {
 	}
 }
 
-// sleepUntil leaves the last stretch to the kernel: Go's timers can be a millisecond late.
+// sleepUntil ends early if the link is cut.
 func (l *link) sleepUntil(due time.Time) {
 	if coarse := time.Until(due) - 2*time.Millisecond; coarse > 0 {
 		select {
@@ -194,8 +192,7 @@ func (l *link) sleepUntil(due time.Time) {
 			return
 		}
 	}
-	for left := time.Until(due); left > 0; left = time.Until(due) {
-		timeout := unix.NsecToTimeval(left.Nanoseconds())
-		_, _ = unix.Select(0, nil, nil, nil, &timeout)
+	if left := time.Until(due); left > 0 {
+		sleepExactly(left)
 	}
 }
