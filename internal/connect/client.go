@@ -37,7 +37,7 @@ func newClient(options redis.Options) *redis.Client {
 
 	client := redis.NewClient(&options)
 	if options.Username == "" && options.Password == "" {
-		client.AddHook(skipHello{})
+		client.AddHook(anonymous{})
 	}
 	return client
 }
@@ -56,21 +56,3 @@ func (failedConn) SetWriteDeadline(time.Time) error { return nil }
 
 // SyscallConn fails the pool's health check, so that no later caller gets an old error.
 func (c failedConn) SyscallConn() (syscall.RawConn, error) { return nil, c.err }
-
-// skipHello saves a round trip. Without credentials, HELLO 2 asks for what is already so.
-type skipHello struct{}
-
-func (skipHello) DialHook(next redis.DialHook) redis.DialHook { return next }
-
-func (skipHello) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
-	return func(ctx context.Context, cmd redis.Cmder) error {
-		if cmd.Name() == "hello" {
-			return nil
-		}
-		return next(ctx, cmd)
-	}
-}
-
-func (skipHello) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return next
-}

@@ -182,3 +182,17 @@ func TestOnlyTheContextLimitsAWait(t *testing.T) {
 		t.Errorf("got %v, want a timeout", err)
 	}
 }
+
+func TestMissingPasswordIsNamed(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "--requirepass", "p")
+	for _, args := range [][]any{nil, make([]any, 20), {strings.Repeat("x", 20<<10)}, {strings.Repeat("x", 1<<20)}} {
+		wantError(t, open(t, server.Addr, Settings{}).Client.Eval(t.Context(), "return 1", nil, args...).Err(), "NOAUTH")
+		pipe := open(t, server.Addr, Settings{}).Client.Pipeline()
+		eval := pipe.Eval(t.Context(), "return 1", nil, args...)
+		pipe.Ping(t.Context())
+		_, err := pipe.Exec(t.Context())
+		wantError(t, err, "NOAUTH")
+		wantError(t, eval.Err(), "NOAUTH")
+	}
+}
