@@ -1,0 +1,128 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/rlock-dev/rlock/internal/job"
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+type acquireOptions struct {
+	request
+	tokenOptions
+}
+
+// receipt is the JSON of acquire and extend.
+type receipt struct {
+	Name    string    `json:"name"`
+	Token   string    `json:"token"`
+	Fence   int64     `json:"fence,omitempty"`
+	Slot    int       `json:"slot,omitempty"`
+	Expires time.Time `json:"expires"`
+}
+
+func newAcquire(a *app) *cobra.Command {
+	var o acquireOptions
+	cmd := &cobra.Command{
+		Use:   "acquire NAME --ttl D [flags]",
+		Short: "Take a lock, print its token and exit",
+		Long: `Take the lock NAME and print its token, for work that spans several commands
+or CI steps. Nothing renews this lock: it frees itself after --ttl, even if the
+work goes on. Where the work is one command, use run.
+
+A --token-file appears only once the lock is ours, and never replaces a file
+that holds another token. Give each job a file of its own.
+
+A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
+		Example: `  token=$(rlock acquire migrate --ttl 10m) || exit
+  rlock release migrate --token "$token"
+
+  # In CI, with the release in a step that always runs
+  rlock acquire staging --ttl 30m --wait 1h --token-file staging.token
+  rlock release staging --token-file staging.token`,
+		Args:              cobra.MatchAll(oneName(), o.check),
+		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
+		RunE:              a.inSession(o.run),
+	}
+	flags := cmd.Flags()
+	flags.Var(durationValue(&o.TTL, lock.MinTTL), "ttl", "the lock frees itself after `D` (required)")
+	flags.Var(textValue(&o.token), "token", "use `TOKEN`, unique to one job, in place of a UUID")
+	flags.Var(textValue((*string)(&o.file)), "token-file", "save the token in `FILE`")
+	o.addFlags(cmd)
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (o *acquireOptions) check(_ *cobra.Command, args []string) error {
+	switch {
+	case o.TTL == 0:
+		return usagef("acquire needs --ttl, since nothing renews its lock").
+			hint("pass a --ttl longer than the work can take, or let rlock run renew the lock for you")
+	case o.busyExit == 0:
+		return usagef("acquire refuses --busy-exit 0, which would read as holding the lock").hint("choose a code from 1 to 255")
+	}
+	o.Detached, o.Token = true, cmp.Or(o.token, uuid.NewString())
+	return o.complete(args[0])
+}
+
+func (o *acquireOptions) run(ctx context.Context, s *session, args []string) error {
+	name := args[0]
+	if o.file != "" {
+		if err := o.file.rehearse(o.Token); err != nil {
+			return o.explainFile(s, name, err)
+		}
+	} else if o.token == "" && wasClosed(s.stdout) {
+		return usagef("stdout is closed, so nobody would get the token").hint("pass --token-file or --token")
+	}
+	signal.Ignore(syscall.SIGPIPE) // we must live to give the lock back
+	lease, err := s.obtain(ctx, name, o.request, job.Notify())
+	if err != nil {
+		return err
+	}
+	if err = o.handOver(s, name, lease); err == nil {
+		return nil
+	}
+	// A caller that chose the token has it, and may be at work under it since an earlier call.
+	if o.token != "" || lease.Finish(ctx, lock.Outcome{Unstarted: true}) != nil {
+		return problemf(err, "%v", err).hint("the lock is still held; free it with: %s", s.suggest("release", name, "--token", o.Token))
+	}
+	return problemf(err, "%v, so the lock was given back", err)
+}
+
+// handOver saves the file last, so that a failure leaves none behind.
+func (o *acquireOptions) handOver(s *session, name string, lease *lock.Lease) (err error) {
+	switch {
+	case s.json:
+		expires := time.Now().Add(lease.TimeLeft()).UTC().Truncate(time.Millisecond)
+		err = printJSON(s.console, receipt{name, o.Token, lease.Fence(), lease.Slot(), expires})
+	case !s.quiet || o.file == "":
+		err = s.print(o.Token)
+	}
+	if err != nil || o.file == "" {
+		return err
+	}
+	return o.explainFile(s, name, o.file.save(o.Token))
+}
+
+// wasClosed recognises a closed stdout, for which Go's runtime has opened /dev/null
+// to read and write. A shell's >/dev/null is only for writing, and is meant.
+func wasClosed(stdout io.Writer) bool {
+	file, ok := stdout.(*os.File)
+	if !ok {
+		return false
+	}
+	ours, _ := file.Stat()
+	null, _ := os.Stat(os.DevNull) // SameFile is false where either has failed
+	mode, err := unix.FcntlInt(file.Fd(), unix.F_GETFL, 0)
+	return err == nil && mode&unix.O_ACCMODE == unix.O_RDWR && os.SameFile(ours, null)
+}

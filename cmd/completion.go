@@ -1,0 +1,85 @@
+package cmd
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+// completionTime is how long a press of Tab may wait for Redis.
+const completionTime = time.Second
+
+func newCompletion(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion (bash | zsh | fish)",
+		Short: "Print a shell's completion script",
+		Long:  "Print a script that completes commands, flags and the names of live locks.",
+		Example: `  source <(rlock completion bash)
+  rlock completion zsh > "${fpath[1]}/_rlock"
+  rlock completion fish > ~/.config/fish/completions/rlock.fish`,
+		ValidArgs: []string{"bash", "zsh", "fish"},
+		Args:      arguments(1, 1, "the name of one shell"),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch args[0] {
+			case "bash":
+				return cmd.Root().GenBashCompletionV2(a.stdout, true)
+			case "zsh":
+				return cmd.Root().GenZshCompletion(a.stdout)
+			case "fish":
+				return cmd.Root().GenFishCompletion(a.stdout, true)
+			}
+			return usagef("unknown shell%s", mention("", args[0])).hint("usage: %s", cmd.UseLine())
+		},
+	}
+}
+
+// completeName offers live locks for the first argument, and leaves the others to rest.
+func (a *app) completeName(rest cobra.ShellCompDirective) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) > 0 {
+			return nil, rest
+		}
+		return a.completeNames(cmd, args, typed)
+	}
+}
+
+func (a *app) completeNames(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+	found := make(chan []lock.Info, 1)
+	go func() { found <- a.liveLocks(cmd) }()
+	var names []string
+	select {
+	case infos := <-found:
+		for _, info := range infos {
+			if strings.HasPrefix(info.Name, typed) && isPrintable(info.Name) && !slices.Contains(args, info.Name) {
+				names = append(names, info.Name)
+			}
+		}
+	case <-time.After(completionTime):
+	}
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// liveLocks returns nothing on any failure, which the command itself will report.
+func (a *app) liveLocks(cmd *cobra.Command) []lock.Info {
+	// To complete, cobra parses the flags twice, and so doubles a list.
+	if urls, err := cmd.Flags().GetStringArray(keyRedis); err == nil {
+		slices.Sort(urls)
+		_ = cmd.Flag(keyRedis).Value.(pflag.SliceValue).Replace(slices.Compact(urls)) // strings always fit
+	}
+	settings, err := a.loadSettings(cmd.Flags())
+	if err != nil {
+		return nil
+	}
+	s, err := openSession(&a.console, settings)
+	if err != nil {
+		return nil
+	}
+	infos, _ := s.locks.List(context.Background(), lock.ListOptions{})
+	return infos
+}

@@ -1,0 +1,72 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+type extendOptions struct {
+	tokenOptions
+	ttl time.Duration
+}
+
+func newExtend(a *app) *cobra.Command {
+	var o extendOptions
+	cmd := &cobra.Command{
+		Use:   "extend NAME --token TOKEN [flags]",
+		Short: "Give a held lock more time",
+		Long: `Set the time that the lock NAME has left, counted from now.
+
+Exits 76 if the token holds nothing. A lock that has expired is never taken
+anew, since someone else may have had it meanwhile.`,
+		Example: `  rlock extend migrate --token "$token"
+  rlock extend staging --token-file staging.token --ttl 1h`,
+		Args:              cobra.MatchAll(oneName(), o.check),
+		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
+		RunE:              a.inSession(o.run),
+	}
+	o.addTokenFlags(cmd)
+	cmd.Flags().Var(durationValue(&o.ttl, lock.MinTTL), "ttl", "free the lock `D` from now (default: as acquired)")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (o *extendOptions) check(*cobra.Command, []string) error {
+	if o.token == "" && o.file == "" {
+		return usagef("extend needs --token or --token-file").hint("pass the token that rlock acquire printed or saved")
+	}
+	return nil
+}
+
+func (o *extendOptions) run(ctx context.Context, s *session, args []string) error {
+	name := args[0]
+	token, err := o.readToken()
+	if err != nil {
+		return err
+	}
+	if token == "" {
+		return problemf(lock.ErrNotHeld, "lock %q is not ours: there is no token in %s", name, o.file).
+			hint("it was never acquired, or has been released")
+	}
+	holder, err := s.locks.Extend(ctx, name, token, o.ttl)
+	if err != nil {
+		return s.explainNotHeld(name, err)
+	}
+	s.stepf("extended %q until %s", name, timestamp(holder.Expires))
+	if s.json {
+		return printJSON(s.console, receipt{name, token, holder.Fence, holder.Slot, holder.Expires})
+	}
+	return nil
+}
+
+func (s *session) explainNotHeld(name string, err error) error {
+	if !errors.Is(err, lock.ErrNotHeld) {
+		return err
+	}
+	return problemf(err, "%v", err).hint("it may have expired or been forced; see: %s", s.suggest("history", name))
+}

@@ -1,0 +1,188 @@
+package cmd
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+type releaseOptions struct {
+	tokenOptions
+	force, yes, ifHeld bool
+	reason             string
+}
+
+// released is the JSON of release. Under --force it says what was taken away.
+type released struct {
+	Name     string        `json:"name"`
+	Released bool          `json:"released"`
+	Holders  []lock.Holder `json:"holders,omitempty"`
+	Foreign  *lock.Foreign `json:"foreign,omitempty"`
+}
+
+func newRelease(a *app) *cobra.Command {
+	var o releaseOptions
+	cmd := &cobra.Command{
+		Use:   "release NAME (--token TOKEN | --token-file FILE | --force) [flags]",
+		Short: "Free a lock",
+		Long: `Free the lock NAME. Exits 76 if the token holds nothing, as when the lock has
+expired. A --token-file is removed afterwards, unless Redis was out of reach;
+with no such file there is nothing to release, and the exit code is 0.
+
+Releasing the lock of a live run stops its job first, and waits for that, so
+the next holder never overlaps with it. --force does so to all present holders,
+or only to --token, and never to a successor.
+
+Another client's lock is freed by giving its value as --token, or by --force,
+which shows the key and asks. A key that does not look like a lock is refused.`,
+		Example: `  rlock release migrate --token "$token"
+  rlock release staging --token-file staging.token
+  rlock release deploy --force --reason "hung on a dead mount"`,
+		Args:              cobra.MatchAll(oneName(), o.check),
+		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
+		RunE:              a.inSession(o.run),
+	}
+	o.addTokenFlags(cmd)
+	flags := cmd.Flags()
+	flags.BoolVar(&o.ifHeld, "if-held", false, "exit 0 also if the token holds nothing")
+	flags.BoolVar(&o.force, "force", false, "take the lock from whoever holds it")
+	flags.BoolVar(&o.yes, "yes", false, "do not ask before deleting another client's key")
+	flags.StringVar(&o.reason, "reason", "", "`TEXT` for the holder and the history")
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func (o *releaseOptions) check(*cobra.Command, []string) error {
+	if o.token == "" && o.file == "" && !o.force {
+		return usagef("release needs --token, --token-file or --force").
+			hint("rlock inspect NAME shows the holder, and the command that frees it")
+	}
+	return nil
+}
+
+func (o *releaseOptions) run(ctx context.Context, s *session, args []string) error {
+	result := released{Name: args[0]}
+	if err := (lock.Options{Reason: o.reason}).Validate(result.Name); err != nil {
+		return err
+	}
+	token, err := o.readToken()
+	switch {
+	case err != nil:
+		return err
+	case token == "" && o.file != "":
+		s.stepf("nothing to release: there is no token in %s", o.file)
+	case o.force:
+		result, err = o.takeAway(ctx, s, result.Name, token)
+	default:
+		err = s.patiently(func() error { return s.locks.Release(ctx, result.Name, token, o.reason) })
+		result.Released = err == nil
+	}
+	notHeld := errors.Is(err, lock.ErrNotHeld)
+	if err != nil && !notHeld {
+		return err
+	}
+	if err := o.file.remove(token); err != nil {
+		s.notef("cannot remove the token file %s: %v", o.file, withoutPath(err))
+	}
+	if err := result.report(s); err != nil {
+		return err
+	}
+	if notHeld && !o.ifHeld {
+		return s.explainNotHeld(result.Name, err)
+	}
+	return nil
+}
+
+// patiently says why a release is taking its time.
+func (s *session) patiently(release func() error) error {
+	notice := time.AfterFunc(time.Second, func() { s.notef("waiting for the holder to stop its job, or for its lease to end") })
+	defer notice.Stop()
+	return release()
+}
+
+// takeAway frees the lock from the holders that it has now, or only from token if there is one.
+func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token string) (released, error) {
+	nothing := released{Name: name}
+	seen, err := s.locks.Inspect(ctx, name)
+	if err != nil {
+		return nothing, err
+	}
+	if token != "" {
+		seen.Holders = slices.DeleteFunc(seen.Holders, func(h lock.Holder) bool { return h.Token != token })
+		if seen.Foreign != nil && !hasValue(seen.Foreign, token) {
+			seen.Foreign = nil
+		}
+	}
+	switch {
+	case seen.Foreign != nil:
+		if err := o.confirm(s, seen); err != nil {
+			return nothing, err
+		}
+	case len(seen.Holders) == 0 && token != "":
+		return nothing, problemf(lock.ErrNotHeld, "lock %q is not held with this token", name)
+	case len(seen.Holders) == 0:
+		s.notef("lock %q is already free", name)
+		return nothing, nil
+	}
+	if err := s.patiently(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
+		return nothing, err
+	}
+	return released{name, true, seen.Holders, seen.Foreign}, nil
+}
+
+func hasValue(key *lock.Foreign, value string) bool {
+	if !isPrintable(value) {
+		value = strconv.Quote(value)
+	}
+	return key.Type == "string" && key.Value == value
+}
+
+// confirm asks before another client's key is deleted, since it may be an application's data.
+func (o *releaseOptions) confirm(s *session, seen lock.Info) error {
+	if !seen.Foreign.Removable() {
+		return usagef("key %q is a %s that does not look like a lock, and may be an application's data", seen.Name, seen.Foreign.Type).
+			hint("rlock never deletes such a key; check the name and --prefix")
+	}
+	if o.yes {
+		return nil
+	}
+	what := fmt.Sprintf("key %q is not rlock's: %s, value %s", seen.Name, describeForeign(seen), seen.Foreign.Value)
+	if !isTerminal(s.stdin) || !isTerminal(s.stderr) {
+		return usagef("%s", what).hint("if it is a lock and its holder is gone, add --yes to delete it")
+	}
+	s.emit(escape(what)+"\nIts holder, if alive, will not be told. Delete it? [y/N] ", false)
+	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // no answer is a no
+	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
+		return problemf(lock.ErrBusy, "key %q was left as it is", seen.Name)
+	}
+	return nil
+}
+
+func (r released) report(s *session) error {
+	if r.Released {
+		s.stepf("released %q", r.Name)
+	}
+	if s.json {
+		return printJSON(s.console, r)
+	}
+	var lines []string
+	for _, h := range r.Holders {
+		lines = append(lines, fmt.Sprintf("took %q from %s", r.Name, h.Caller))
+	}
+	if r.Foreign != nil {
+		lines = append(lines, fmt.Sprintf("deleted %q, whose value was %s", r.Name, r.Foreign.Value))
+	}
+	if s.quiet || len(lines) == 0 {
+		return nil
+	}
+	return s.print(lines...)
+}

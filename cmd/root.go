@@ -1,0 +1,83 @@
+// Package cmd is rlock's command line: a file for each command, and what they share.
+package cmd
+
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// app is what every command works with.
+type app struct {
+	console
+	systemConfig string // the path of the machine's config file
+}
+
+func newApp() *app {
+	return &app{
+		console:      console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, started: time.Now()},
+		systemConfig: "/etc/rlock/config.yaml",
+	}
+}
+
+// Execute runs the command that the program's arguments name. It returns
+// the exit code, and the signal that it stands for, if any.
+func Execute() (code int, sig syscall.Signal) {
+	a := newApp()
+	return a.conclude(newRoot(a).Execute())
+}
+
+// NewRoot returns the tree of commands, for generating documentation and completions.
+func NewRoot() *cobra.Command { return newRoot(newApp()) }
+
+func newRoot(a *app) *cobra.Command {
+	var showVersion bool
+	root := &cobra.Command{
+		Use:   "rlock",
+		Short: "Hold a lock in Redis while a command runs",
+		Long: `rlock is flock for many machines: it holds a lock in Redis while a command runs.
+
+Two jobs never run under one exclusive lock at once, and a job that lost its
+lock is stopped and never reported as a success.`,
+		Example: `  rlock run --local demo -- echo hello
+  export RLOCK_REDIS=redis://redis.internal:6379
+  rlock run backup -- ./backup.sh
+  rlock inspect backup`,
+		SilenceErrors:              true,
+		SilenceUsage:               true,
+		SuggestionsMinimumDistance: typoDistance,
+		Args:                       noUnknownCommand,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if showVersion {
+				return printVersion(a)
+			}
+			cmd.SetOut(a.stderr)
+			_ = cmd.Help() // it reports its own failure
+			return exit{code: exitUsage}
+		},
+	}
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+	root.SetFlagErrorFunc(explainFlagError)
+	root.SetHelpCommand(newHelp())
+	guardHelpFlag(root, 0)
+	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
+
+	flags := root.PersistentFlags()
+	addSettingFlags(flags)
+	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print errors only")
+	flags.BoolVarP(&a.verbose, "verbose", "v", false, "print each step with its timing")
+
+	root.AddCommand(
+		newRun(a), newAcquire(a), newExtend(a), newRelease(a),
+		newInspect(a), newList(a), newHistory(a),
+		newCompletion(a), newVersion(a), newExitCodesTopic(), newEnvironmentTopic(),
+	)
+	return root
+}
+
+func (a *app) addJSONFlag(cmd *cobra.Command) {
+	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON object a line")
+}

@@ -1,0 +1,191 @@
+package cmd
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/job"
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+const defaultGrace = 5 * time.Second
+
+type runOptions struct {
+	request
+	name         string
+	command      []string
+	timeout      time.Duration
+	leaveRunning bool
+}
+
+func newRun(a *app) *cobra.Command {
+	var o runOptions
+	cmd := &cobra.Command{
+		Use:   "run NAME [flags] -- COMMAND [ARG...]",
+		Short: "Hold a lock while a command runs",
+		Long: `Take the lock NAME, run COMMAND, and release the lock when COMMAND and its
+background workers have ended. The exit code is COMMAND's, or 75 if the lock is
+busy. No shell is involved.
+
+The lock is renewed while the job runs, so --ttl only bounds how long a dead
+host keeps it. If the lock is lost, the job is stopped before anyone else can
+get it, and the exit code is 76.
+
+The job gets RLOCK_NAME, RLOCK_TOKEN, RLOCK_FENCE and, with --limit, RLOCK_SLOT.
+A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
+		Example: `  # Run unless someone else is
+  rlock run backup -- ./backup.sh
+
+  # Queue for up to ten minutes
+  rlock run deploy --wait 10m --reason "release 42" -- ./deploy.sh
+
+  # In the crontab of many hosts: once a day, and silent when busy
+  rlock run report --once-per 1d --timeout 2h -E 0 -- ./report.sh
+
+  # Four at a time, each with a database of its own
+  rlock run testdb --limit 4 -w forever -- sh -c './test.sh "db$RLOCK_SLOT"'`,
+		Args:              o.takeArguments,
+		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveDefault),
+		RunE:              a.inSession(o.run),
+	}
+	o.TTL, o.Grace = lock.DefaultTTL, defaultGrace
+	o.addFlags(cmd)
+	flags := cmd.Flags()
+	flags.Var(durationValue(&o.TTL, time.Second), "ttl", "a dead host keeps the lock for up to `D`")
+	flags.Var(durationValue(&o.OncePer, time.Millisecond), "once-per", "run once every `D`; other calls exit 0 in silence")
+	flags.BoolVar(&o.RetryFailed, "retry-failed", false, "a failed run does not use up its --once-per period")
+	flags.Var(durationValue(&o.timeout, 0), "timeout", "stop the job after `D`, and exit 124")
+	flags.Var(durationValue(&o.Grace, 0), "grace", "leave `D` between SIGTERM and SIGKILL")
+	flags.BoolVar(&o.leaveRunning, "leave-running", false, "do not wait for COMMAND's background workers")
+	guardHelpFlag(cmd, 1)
+	return cmd
+}
+
+func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
+	usage := func(text string) error { return usagef("%s", text).hint("usage: %s", cmd.UseLine()) }
+	switch dash := cmd.ArgsLenAtDash(); {
+	case dash == 1:
+		o.name, o.command = args[0], args[1:]
+	case dash == 0 && len(args) > 1 && strings.HasPrefix(args[0], "-") && args[1] == "--": // run -- -NAME -- COMMAND
+		o.name, o.command = args[0], args[2:]
+	case dash == 0 || len(args) == 0:
+		return usage("run needs a lock name")
+	case dash > 1:
+		return usage("run takes one lock name before --, and the command after it")
+	case len(args) > 1:
+		return missingDashes()
+	}
+	switch {
+	case len(o.command) == 0:
+		return usage("run needs a command")
+	case o.RetryFailed && o.OncePer == 0:
+		return usagef("--retry-failed needs --once-per")
+	}
+	o.Command, o.Token = programName(o.command[0]), uuid.NewString()
+	return o.complete(o.name)
+}
+
+func missingDashes() error {
+	return usagef("run needs -- before the command").hint("usage: rlock run NAME [flags] -- COMMAND [ARG...]")
+}
+
+// programName stops at a space or =, where a command line that was quoted whole has its secrets.
+func programName(command string) string {
+	if end := strings.IndexAny(command, " \t\n="); end >= 0 {
+		if _, err := os.Stat(command); err != nil {
+			command = command[:end]
+		}
+	}
+	return filepath.Base(command)
+}
+
+func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
+	signals := job.Notify()
+	guardian, err := job.Start(writeWill(s.settings, o.name, o.Token))
+	if err != nil {
+		return err
+	}
+	lease, err := s.obtain(ctx, o.name, o.request, signals)
+	if end, ok := errors.AsType[exit](err); ok && errors.Is(end.reason, errUnsettled) {
+		return err // the guardian stays, to undo a grant that may still come
+	}
+	defer guardian.Close()
+	if errors.Is(err, lock.ErrNotDue) {
+		s.stepf("skipped: %v", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+
+	result, err := guardian.Run(job.Spec{
+		Args: o.command, Env: jobEnvironment(o.name, lease),
+		Lease: lease, Grace: o.Grace, Timeout: o.timeout, LeaveRunning: o.leaveRunning,
+		Signals: signals, Notice: func(text string) { s.notef("%s", text) },
+	})
+	if err != nil {
+		_ = o.release(ctx, s, lease, lock.Outcome{Unstarted: true}) // with no job, a loss harms nothing
+		return o.explainStart(err)
+	}
+	s.stepf("the job ended with code %d", result.Code)
+	return o.finish(ctx, s, lease, result)
+}
+
+func (o *runOptions) finish(ctx context.Context, s *session, lease *lock.Lease, result job.Result) error {
+	outcome := lock.Outcome{ExitCode: result.Code, Stopped: result.Lost}
+	if result.TimedOut {
+		outcome.ExitCode = exitTimedOut
+	}
+	lost := context.Cause(lease.Context())
+	if result.Survivors {
+		s.complain(problemf(nil, "part of the job could not be stopped, so lock %q is not released", o.name).
+			hint("stop it yourself: the lock lapses within %s", duration.Format(lease.TimeLeft())))
+	} else {
+		lost = o.release(ctx, s, lease, outcome)
+	}
+	if lost == nil && result.Lost {
+		lost = problemf(lock.ErrLost, "lock %q was lost: the job was stopped, as its lease could not be kept", o.name)
+	}
+
+	switch {
+	case lost != nil:
+		return problemf(lock.ErrLost, "%s", withoutEcho(lost)).
+			hint("the job may be half done; see what happened with: %s", s.suggest("history", o.name))
+	case result.TimedOut:
+		return problemf(errTimedOut, "the job was stopped at its --timeout of %s", duration.Format(o.timeout))
+	}
+	return exit{code: result.Code, signal: result.Signal}
+}
+
+// release returns an error only if the lock was lost. One that is left to lapse did cover the job.
+func (o *runOptions) release(ctx context.Context, s *session, lease *lock.Lease, outcome lock.Outcome) error {
+	switch err := lease.Finish(ctx, outcome); {
+	case errors.Is(err, lock.ErrLost):
+		return err
+	case err != nil:
+		s.complain(problemf(err, "could not release lock %q, which will lapse by itself: %s", o.name, withoutEcho(err)))
+	default:
+		s.stepf("released %q", o.name)
+	}
+	return nil
+}
+
+func (o *runOptions) explainStart(err error) error {
+	switch {
+	case errors.Is(err, job.ErrNotFound) && strings.ContainsAny(o.command[0], " \t\n="):
+		return problemf(err, "the command that starts with %q is not a program", o.Command).
+			hint("no shell is involved; for pipes or variables, use: -- sh -c '...'")
+	case errors.Is(err, job.ErrNotFound):
+		return problemf(err, "%v", err).hint("give its full path, or check PATH, which is short under cron")
+	case errors.Is(err, os.ErrPermission):
+		return problemf(err, "%v", err).hint("check that it is a file, and executable (chmod +x)")
+	}
+	return err
+}
