@@ -72,7 +72,7 @@ lock is stopped and never reported as a success.`,
 
 	root.AddCommand(
 		newRun(a), newAcquire(a), newExtend(a), newRelease(a),
-		newInspect(a), newList(a), newHistory(a),
+		newInspect(a), newList(a), newHistory(a), newDoctor(a),
 		newCompletion(a), newVersion(a), newExitCodesTopic(), newEnvironmentTopic(),
 	)
 	return root

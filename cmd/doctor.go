@@ -1,0 +1,121 @@
+package cmd
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/doctor"
+)
+
+func newDoctor(a *app) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "doctor [flags]",
+		Short: "Check that a Redis is fit to hold locks",
+		Long: `Show where each setting came from, and check every server: latency, version,
+role, eviction policy, persistence, replicas, clock and ACL rights. Each finding
+says what to do. Rights are tried on an unused key, and nothing is left behind.
+
+Exits 1 if locks are unsafe there or cannot be taken, and 69 if Redis, or a
+majority of a quorum, is out of reach. Warnings do not change the exit code.`,
+		Example: `  rlock doctor
+  rlock doctor --redis rediss://locker@redis.internal --prefix lock:
+  rlock doctor --json | jq 'select(.level != "ok")'`,
+		Args:              noArguments(),
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              a.inSession(examine),
+	}
+	a.addJSONFlag(cmd)
+	return cmd
+}
+
+func examine(ctx context.Context, s *session, _ []string) error {
+	if err := s.printFindings("", s.settingFindings()); err != nil {
+		return err
+	}
+	reports := doctor.Examine(ctx, s.servers, s.config)
+	s.stepf("examined %s", count(len(reports), "server"))
+	var outages []error
+	for _, r := range reports {
+		if r.Err != nil {
+			outages = append(outages, r.Err)
+			if len(s.servers) == 1 {
+				break
+			}
+			r.Findings = []doctor.Finding{{Check: "connection", Level: doctor.Warn, Detail: withoutEcho(r.Err), Advice: s.remedies(r.Err)}}
+		}
+		if err := s.printFindings(r.Server, r.Findings); err != nil {
+			return err
+		}
+	}
+	switch {
+	case len(outages) > 0 && len(s.servers) == 1:
+		return outages[0]
+	case 2*len(outages) >= len(s.servers):
+		return fmt.Errorf("no majority of the %d servers: %w", len(s.servers), outages[0])
+	case slices.ContainsFunc(reports, doctor.Report.Unsafe):
+		return exit{code: exitNo, reason: errors.New("not fit to hold locks: " + s.serverNames())}
+	}
+	return nil
+}
+
+// settingFindings says where each setting came from, and notes variables that look like settings but are not.
+func (s *session) settingFindings() (findings []doctor.Finding) {
+	known := []string{variableConfig, variableLocalDir}
+	for _, setting := range allSettings() {
+		known = append(known, variableOf(setting.key))
+		value := s.settings.text(setting.key)
+		switch {
+		case !s.settings.has(setting.key):
+			continue
+		case setting.key == keyPassword || setting.key == keyPasswordFile && value != "":
+			value = "(hidden)"
+		case setting.key == keyRedis:
+			value = strings.TrimPrefix(s.serverNames(), "redis at ")
+		}
+		findings = append(findings, doctor.Finding{Check: setting.key, Level: doctor.OK, Detail: value + ", from " + s.settings[setting.key].origin})
+	}
+	for _, entry := range os.Environ() {
+		name, _, _ := strings.Cut(entry, "=")
+		if strings.HasPrefix(name, "RLOCK_") && !slices.Contains(known, name) && !isJobVariable(name) {
+			findings = append(findings, doctor.Finding{
+				Check: "environment", Level: doctor.Warn, Detail: name + " is not a setting, and is ignored", Advice: []string{"see rlock help environment"},
+			})
+		}
+	}
+	return findings
+}
+
+// printFindings prints those of a server or, with no server, those about the settings.
+func (s *session) printFindings(server string, findings []doctor.Finding) error {
+	type located struct {
+		Server string `json:"server,omitempty"`
+		doctor.Finding
+	}
+	var objects []located
+	var rows []row
+	tints := map[doctor.Level]color{doctor.OK: green, doctor.Warn: yellow, doctor.Fail: red}
+	for _, f := range findings {
+		if s.quiet && f.Level != doctor.Fail {
+			continue
+		}
+		objects = append(objects, located{server, f})
+		rows = append(rows, row{tints[f.Level], []string{"", string(f.Level), f.Check, f.Detail}})
+		for _, advice := range f.Advice {
+			rows = append(rows, row{plain, []string{"", "", "", "hint: " + advice}})
+		}
+	}
+	if s.json || len(rows) == 0 {
+		return printJSON(s.console, objects...)
+	}
+	if err := s.print(cmp.Or(server, "settings")); err != nil {
+		return err
+	}
+	return s.printTable(rows)
+}
