@@ -55,10 +55,11 @@ func (t *topology) eachPrimary(ctx context.Context, visit func(context.Context, 
 	return visit(ctx, t.seed)
 }
 
-// probe finds out, once, whether the seed is part of a Cluster. A short job never
-// needs to know; a longer one must, before the seed fails.
+func (t *topology) known() bool { return t.probed.Load() || t.cluster.Load() != nil }
+
+// probe finds out, once, whether the seed is part of a Cluster.
 func (t *topology) probe(ctx context.Context) error {
-	if t.probed.Load() || t.cluster.Load() != nil {
+	if t.known() {
 		return nil
 	}
 	switch err := t.seed.ClusterKeySlot(ctx, "").Err(); {
@@ -87,6 +88,8 @@ func (t *topology) upgrade() *redis.ClusterClient {
 		NewClient: func(member *redis.Options) *redis.Client {
 			options := *seed
 			options.Addr, options.PushNotificationProcessor = member.Addr, nil
+			// The seed's "none" reads as 0 by now, which means the default. That suits the read
+			// timeout: the map of slots is reloaded with no deadline, maybe from a silent node.
 			options.MaxRetries = -1
 			return redis.NewClient(&options)
 		},

@@ -120,8 +120,11 @@ func (n *node) exchange(batch []*request) {
 
 	for i, req := range batch {
 		req.reply, req.err = outcome(results[i], failure)
-		if req.err == nil && req.replicas > 0 && req.reply.status == statusHeld {
-			req.reply.acks, req.err = wait.Int()
+		if req.err == nil && req.replicas > 0 {
+			var err error
+			if req.reply.acks, err = wait.Int(); req.reply.status == statusHeld {
+				req.err = err
+			}
 		}
 	}
 }

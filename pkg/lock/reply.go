@@ -33,6 +33,7 @@ type reply struct {
 	runID    string // "" if unknown
 	replicas int    // online; -1 if not counted
 	policy   string // of a server that may evict locks
+	mode     string // such as "cluster"; "" if unknown
 	entry    entry  // the caller's own
 
 	note                string // who revoked
@@ -52,20 +53,20 @@ func parseReply(values []any) (reply, error) {
 	text := func(i int) string { return element[string](values, i) }
 	number := func(i int) int { return int(element[int64](values, i)) }
 
-	r := reply{status: status(text(0)), runID: text(1), replicas: number(2), policy: text(3)}
+	r := reply{status: status(text(0)), runID: text(1), replicas: number(2), policy: text(3), mode: text(4)}
 	switch r.status {
 	case "":
 		return r, errBadReply
 	case statusRevoked, statusOverwritten:
-		r.note = text(5)
+		r.note = text(6)
 	case statusLimit:
-		r.poolSize = number(5)
+		r.poolSize = number(6)
 	case statusBusy, statusWaiting, statusMissing:
-		r.holders, r.oldest, r.oldestToken, r.place = number(5), text(6), text(7), number(8)
-		r.leaseEnds = time.Duration(number(9)) * time.Millisecond
+		r.holders, r.oldest, r.oldestToken, r.place = number(6), text(7), text(8), number(9)
+		r.leaseEnds = time.Duration(number(10)) * time.Millisecond
 	}
 	var err error
-	if own := text(4); own != "" {
+	if own := text(5); own != "" {
 		r.entry, err = parseEntry(own)
 	}
 	return r, err

@@ -19,13 +19,18 @@ import (
 func (s *server) persist(ctx context.Context, budget time.Duration, try func(deadline time.Time) error) error {
 	end := time.Now().Add(budget)
 	patience := min(budget, s.config.Timeout/2)
+	var failure error
 	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		err := try(time.Now().Add(min(patience, time.Until(end))))
+		left := time.Until(end)
+		err := try(time.Now().Add(min(patience, left)))
 		if err == nil {
 			return nil
 		}
+		if failure == nil || !timedOut(err) || left >= patience { // a hurried last try has no news
+			failure = err
+		}
 		if !s.passing(err) || time.Until(end) < 2*pause || sleep(ctx, pause) != nil {
-			return explain(err)
+			return explain(failure)
 		}
 	}
 }

@@ -148,7 +148,6 @@ func (st *seat) renew(deadline time.Time) (reply, bool, error) {
 	})
 	if r.status == statusHeld {
 		st.note(r, err)
-		st.server.learnTopology(deadline)
 	}
 	if err != nil {
 		return r, false, explain(err)

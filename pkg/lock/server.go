@@ -18,6 +18,7 @@ type server struct {
 	config  *Config
 	wakeups *wakeups
 	reached atomic.Bool
+	probing atomic.Bool
 	latency atomic.Int64 // of the latest script, as a time.Duration
 }
 
@@ -91,7 +92,11 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 			return r, nil
 		}
 		s.noteSurvey(n, &r)
+		s.learnTopology(r, c.script == renewScript || r.status == statusWaiting)
 		if r.status != statusHeld {
+			if r.status == statusWaiting && r.acks == 0 && s.config.Witness != nil {
+				s.config.Witness(ctx, r.runID) // or we could queue on a primary that has been replaced
+			}
 			return r, nil
 		}
 		if s.replicasToAsk(n, c.floor) <= req.replicas {
@@ -118,11 +123,19 @@ func (s *server) read(ctx context.Context, commands func(context.Context) error)
 	})
 }
 
-// learnTopology is for callers that expect to outlast a failover.
-func (s *server) learnTopology(deadline time.Time) {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	_ = s.probe(ctx) // the next renewal tries again
+// learnTopology finds the rest of a Cluster while the node that we know is still alive. It does so in the
+// background, and unless the server has said what it is, only for a caller that is staying for a while.
+func (s *server) learnTopology(r reply, staying bool) {
+	if r.mode != "" && r.mode != "cluster" {
+		s.probed.Store(true)
+	}
+	if s.known() || r.mode == "" && !staying || !s.probing.CompareAndSwap(false, true) {
+		return
+	}
+	go func() {
+		defer s.probing.Store(false)
+		_ = s.read(s.wakeups.ctx, s.probe) // the next reply has us try again
+	}()
 }
 
 // receiptLife is how long, in ms, a call may still be replayed.

@@ -5,9 +5,10 @@ local LAST_LINE, WEEK = 199, 7 * 24 * 3600 * 1000
 
 local function record(kind, number, e, note)
   local line = format('%s %s %d %d ', FORMAT, kind, now, number) .. (e and encode(e) or '') .. '\n' .. (note or '')
-  redis.pcall('LPUSH', HISTORY, line)
-  redis.pcall('LTRIM', HISTORY, 0, LAST_LINE)
-  redis.pcall('PEXPIRE', HISTORY, WEEK)
+  if type(redis.pcall('LPUSH', HISTORY, line)) == 'number' then
+    redis.pcall('LTRIM', HISTORY, 0, LAST_LINE)
+    redis.pcall('PEXPIRE', HISTORY, WEEK)
+  end
 end
 
 -- Calls that ran nothing fold into one count of each kind between two runs.

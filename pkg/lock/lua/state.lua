@@ -10,7 +10,7 @@ local function look_at_key()
   found = redis.pcall('GETRANGE', NAME, '0', '256')
   if type(found) ~= 'string' then
     if not find(found.err, 'WRONGTYPE', 1, true) then
-      error(found)
+      error(found.err)
     end
     found = ''
   end
@@ -23,7 +23,7 @@ end
 local function read_summary(text)
   local version = match(text, '^%d+')
   if version ~= FORMAT then
-    error({err = 'RLOCKFORMAT ' .. tostring(version)})
+    error('RLOCKFORMAT ' .. tostring(version))
   end
   local fence, count, limit, soonest, latest, waiters, queued, slots, value =
     match(text, '^1 (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S*) (.*)')

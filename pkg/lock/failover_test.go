@@ -1,0 +1,120 @@
+package lock_test
+
+import (
+	"context"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rlock-dev/rlock/internal/redistest"
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+func TestReplicasMustConfirm(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 1)
+	group.WaitSettled()
+	config := lock.Config{Timeout: 3 * time.Second}
+	c := dial(t, config, group.Primary.URL())
+	err := dial(t, config, group.Replicas[0].URL()).refusal("job", exclusive, lock.ErrUnavailable)
+	equal(t, "the error names the replica", strings.Contains(err.Error(), "replica"), true)
+	dial(t, lock.Config{Replicas: 2, Timeout: time.Second}, group.Primary.URL()).refused("two", exclusive, lock.ErrUnconfirmed)
+
+	held, handed := c.hold("held", lock.Options{TTL: 3 * time.Second}), c.hold("handed", exclusive)
+	waiter := c.enqueue("handed", exclusive)
+	subscribed(t, group.Primary.Client(), "handed")
+	group.Replicas[0].Pause()
+	release(t, handed)
+
+	dial(t, config, group.Primary.URL()).refused("new", daily, lock.ErrUnconfirmed)
+	_ = loses(t, held)
+	waiter.stillWaits()
+	dial(t, lock.Config{Replicas: lock.NoReplicas}, group.Primary.URL()).hold("new", daily) // so it was undone
+	group.Replicas[0].Resume()
+	waiter.granted()
+}
+
+func TestReplicasNeededNeverFall(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 1)
+	group.WaitSettled()
+	c := dial(t, lock.Config{}, group.Primary.URL())
+	lease := c.hold("job", lock.Options{TTL: 2 * time.Second})
+	group.Replicas[0].Do("replicaof", "no", "one")
+	dial(t, lock.Config{}, group.Replicas[0].URL()).start("job", exclusive).granted()
+	is(t, context.Cause(lease.Context()), lock.ErrLost)
+}
+
+// ridesOut checks that a holder and its waiter both survive a fault.
+func ridesOut(t *testing.T, url string, fault func()) {
+	c, rival := dial(t, lock.Config{}, url), dial(t, lock.Config{}, url)
+	lease := c.hold("job", lock.Options{TTL: time.Hour})
+	waiter := rival.enqueue("job", exclusive)
+	renews(t, lease, 1)
+	fault()
+	renews(t, lease, 3)
+	waiter.stillWaits()
+	release(t, lease)
+	if waiter.granted().Fence() <= lease.Fence() {
+		t.Fatal("the fence did not grow")
+	}
+}
+
+func TestSentinelFailover(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+	group.WaitSettled()
+	ridesOut(t, group.URL(), func() {
+		old := group.Primary()
+		old.Kill()
+		group.WaitFailover(old)
+	})
+}
+
+func TestHolderCutOffWithTheOldPrimary(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+	group.WaitSettled()
+	old := group.Primary()
+	// Straight at the primary: this holder can reach nothing else.
+	lease := dial(t, lock.Config{}, old.URL()).hold("job", lock.Options{TTL: 6 * time.Second})
+	group.Isolate(old)
+	group.WaitFailover(old)
+	dial(t, lock.Config{Timeout: patience}, group.URL()).start("job", exclusive).granted()
+	is(t, context.Cause(lease.Context()), lock.ErrLost)
+}
+
+func TestHolderLeavesAnIsolatedPrimary(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+	group.WaitSettled()
+	ridesOut(t, group.URL(), func() {
+		old := group.Primary()
+		group.Isolate(old)
+		group.WaitFailover(old)
+	})
+}
+
+func TestClusterFailover(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 1)
+	cluster.WaitSettled()
+	// Seeded with the very node that dies.
+	ridesOut(t, cluster.Owner("job").URL(), func() { cluster.Failover("job") })
+}
+
+func TestSlotMigration(t *testing.T) {
+	t.Parallel()
+	cluster := redistest.StartCluster(t, 0)
+	cluster.WaitSettled()
+	c := dial(t, lock.Config{}, cluster.URL())
+	neighbour := c.hold("{job}2", exclusive)
+	ridesOut(t, cluster.URL(), func() {
+		migration := cluster.BeginMigration("job")
+		renews(t, neighbour, 2)
+		migration.Move(migration.Keys()...)
+		renews(t, neighbour, 2)
+		migration.Finish()
+	})
+	c.refused("a}b", exclusive, lock.ErrInvalid)
+}

@@ -1,0 +1,282 @@
+package lock_test
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/redistest"
+	"github.com/rlock-dev/rlock/pkg/lock"
+)
+
+func TestUnreachableIsNeverBusy(t *testing.T) {
+	_, _, name := setup(t)
+	dead := redistest.Start(t)
+	dead.Kill()
+	silent, proxy := proxied(t, lock.Config{Timeout: 300 * time.Millisecond})
+	proxy.Silence(redistest.BothWays)
+	for _, c := range []client{dial(t, lock.Config{}, dead.URL()), silent} {
+		_, err := c.Acquire(t.Context(), name, exclusive)
+		is(t, err, lock.ErrUnavailable)
+		equal(t, "passes for busy or a time-out", errors.Is(err, lock.ErrBusy) || errors.Is(err, context.DeadlineExceeded), false)
+	}
+}
+
+func TestCutOffHolderStopsBeforeARivalStarts(t *testing.T) {
+	t.Parallel()
+	for _, way := range []redistest.Direction{redistest.BothWays, redistest.ToServer, redistest.ToClient} {
+		t.Run(strconv.Itoa(int(way)), func(t *testing.T) {
+			rival, _, name := setup(t)
+			proxy := redistest.NewProxy(t, redistest.Shared(t).Addr)
+			// This client ignores deadlines, so only the lease's own timer can end it.
+			rdb := redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1})
+			defer rdb.Close()
+			c, err := lock.New(rdb, lock.Config{})
+			lease := adopt(t, c, err).hold(name, lock.Options{TTL: 2 * time.Second})
+			waiter := rival.enqueue(name, exclusive)
+			proxy.Silence(way)
+			waiter.granted()
+			is(t, context.Cause(lease.Context()), lock.ErrLost)
+			equal(t, "time left", lease.TimeLeft(), 0)
+		})
+	}
+}
+
+func TestShortOutageGoesUnnoticed(t *testing.T) {
+	_, _, name := setup(t)
+	failures := make(chan error, 1000)
+	c, proxy := proxied(t, lock.Config{OnRenewal: func(_ string, _ time.Duration, err error) {
+		if err != nil {
+			failures <- err
+		}
+	}})
+	lease := c.hold(name, exclusive)
+	proxy.Silence(redistest.BothWays)
+	is(t, receive(t, "a renewal to fail", failures), lock.ErrUnavailable)
+	proxy.Heal()
+	renews(t, lease, 1)
+	release(t, lease)
+}
+
+func TestLostRepliesAreReplayed(t *testing.T) {
+	_, _, name := setup(t)
+	c, proxy := proxied(t, lock.Config{History: true})
+	losing := func(call func()) {
+		t.Helper()
+		trap := proxy.CutAtReply(isScript)
+		call()
+		equal(t, "a reply was lost", trap.Sprung(), true)
+	}
+	var lease *lock.Lease
+	losing(func() { lease = c.hold(name, daily) })
+	losing(func() { renews(t, lease, 2) })
+	losing(func() { release(t, lease) })
+
+	token := c.hold(name, detached).Token()
+	losing(func() {
+		_, err := c.Extend(t.Context(), name, token, 0)
+		ok(t, err)
+	})
+	losing(func() { ok(t, c.Release(t.Context(), name, token, "")) })
+	equal(t, "history", c.story(name), "run=0 released")
+}
+
+func TestAcquireThatArrivesLateStrandsNothing(t *testing.T) {
+	other, _, name := setup(t)
+	c, proxy := proxied(t, lock.Config{Timeout: 2 * time.Second})
+	late := proxy.HoldRequest(isScript)
+	release(t, c.hold(name, detached))
+	equal(t, "the first try was held up", late.Sprung(), true)
+	late.Release()
+	// The proxy cannot tell when the server has run it, so give it many chances to do harm.
+	for range 200 {
+		equal(t, "state", other.info(name).State, lock.StateFree)
+	}
+}
+
+func TestUnreachableReleaseIsNotALoss(t *testing.T) {
+	_, _, name := setup(t)
+	c, proxy := proxied(t, lock.Config{Timeout: 2 * time.Second})
+	lease := c.hold(name, exclusive)
+	proxy.Silence(redistest.BothWays)
+	err := lease.Release(t.Context())
+	is(t, err, lock.ErrUnavailable)
+	equal(t, "counts as lost", errors.Is(err, lock.ErrLost), false)
+	proxy.Cut()
+	proxy.Heal()
+	release(t, lease)
+}
+
+// subscribed waits until the server knows where to wake every waiter.
+func subscribed(t *testing.T, rdb *redis.Client, name string) {
+	t.Helper()
+	redistest.Eventually(t, "the waiters have subscribed", func() bool {
+		entries := rdb.HVals(t.Context(), companion(name, "waiters")).Val()
+		return strings.Count(strings.Join(entries, ""), " rlock:") == len(entries)
+	})
+}
+
+func TestHandOverNeedsNoReply(t *testing.T) {
+	holder, rdb, name := setup(t)
+	c, proxy := proxied(t, lock.Config{})
+	lease := holder.hold(name, exclusive)
+	heard := make(chan lock.Queue, 100)
+	waiter := c.enqueue(name, lock.Options{Waiting: func(q lock.Queue) { heard <- q }})
+	subscribed(t, rdb, name)
+	for len(heard) > 0 {
+		<-heard
+	}
+	receive(t, "a poll, after which the next is far off", heard)
+	proxy.Silence(redistest.ToServer)
+	release(t, lease)
+	if left := waiter.granted().TimeLeft(); left > 5*time.Second {
+		t.Fatalf("a wake-up alone is trusted for %v", left)
+	}
+}
+
+func TestLostWakeUpIsCoveredByATimer(t *testing.T) {
+	holder, rdb, name := setup(t)
+	c, proxy := proxied(t, lock.Config{})
+	lease := holder.hold(name, exclusive)
+	waiter := c.enqueue(name, exclusive)
+	subscribed(t, rdb, name)
+	proxy.DropMessages()
+	release(t, lease)
+	release(t, waiter.granted())
+}
+
+func TestStaleWakeUpIsNotTrusted(t *testing.T) {
+	c, rdb, name := setup(t)
+	c.hold(name, exclusive)
+	heard := make(chan lock.Queue, 100)
+	waiter := c.enqueue(name, lock.Options{Waiting: func(q lock.Queue) { heard <- q }})
+	subscribed(t, rdb, name)
+
+	// What a grant from an earlier turn in the queue would look like.
+	entry := strings.Split(rdb.HVals(t.Context(), companion(name, "waiters")).Val()[0], " ")
+	entry[0], entry[1] = "granted", strconv.FormatInt(time.Now().UnixMilli(), 10)
+	equal(t, "listeners", rdb.Publish(t.Context(), entry[6], strings.Join(entry, " ")).Val(), 1)
+	for range len(heard) + 2 {
+		select {
+		case <-heard:
+		case <-waiter.done:
+		}
+	}
+	waiter.stillWaits()
+}
+
+func TestDeadAndFrozenWaitersAreSkipped(t *testing.T) {
+	c, rdb, name := setup(t)
+	lease := c.hold(name, exclusive)
+	dead, deadLink := proxied(t, lock.Config{Timeout: time.Second})
+	frozen, frozenLink := proxied(t, lock.Config{Timeout: time.Second})
+	for _, other := range []client{dead, dead, frozen, frozen, frozen} {
+		other.enqueue(name, lock.Options{TTL: time.Hour})
+	}
+	live := c.enqueue(name, exclusive)
+	subscribed(t, rdb, name)
+	channel := strings.Split(rdb.HGet(t.Context(), companion(name, "waiters"), c.info(name).Waiters[0].Token).Val(), " ")[6]
+	firstFrozen := c.info(name).Waiters[2].Token
+
+	deadLink.Silence(redistest.ToClient) // so that it does not subscribe again
+	deadLink.HoldRequest(redistest.Named("subscribe"))
+	deadLink.Cut()
+	redistest.Eventually(t, "the subscription is gone", func() bool { return rdb.PubSubNumSub(t.Context(), channel).Val()[channel] == 0 })
+	deadLink.Silence(redistest.BothWays)
+	frozenLink.Silence(redistest.BothWays)
+	release(t, lease)
+	equal(t, "holder", c.info(name).Holders[0].Token, firstFrozen)
+	live.granted() // within the test's patience, not their hour
+}
+
+func TestHolderReclaimsAfterARestart(t *testing.T) {
+	t.Parallel()
+	for name, restart := range map[string]func(*redistest.Server){
+		"empty": (*redistest.Server).Restart, "from an old snapshot": (*redistest.Server).RestartFromSnapshot,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := settled(t)
+			c, rival := dial(t, lock.Config{}, server.URL()), dial(t, lock.Config{}, server.URL())
+			earlier := c.hold("job", detached)
+			server.Save()
+			release(t, earlier)
+			lease, brief := c.hold("job", daily), c.hold("brief", exclusive)
+			c.hold("pool", lock.Options{Limit: 2})
+			second := c.hold("pool", lock.Options{Limit: 2})
+			waiter := rival.enqueue("job", exclusive)
+
+			restart(server)
+			release(t, brief)
+			rival.refused("job", exclusive, lock.ErrBusy)
+			rival.refused("job", daily, lock.ErrNotDue)
+			rival.refused("pool", lock.Options{Limit: 2}, lock.ErrBusy)
+			equal(t, "holder", rival.info("job").Holders[0].Fence, lease.Fence())
+			waiter.stillWaits()
+			release(t, lease, second)
+			if waiter.granted().Fence() <= lease.Fence() {
+				t.Fatal("the fence did not grow")
+			}
+		})
+	}
+}
+
+func TestNoReclaimWithoutARestartOrAfterItsWindow(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	c := dial(t, lock.Config{}, proxy.URL())
+	flushed := c.hold("job", exclusive)
+	server.Do("flushdb")
+	_ = loses(t, flushed)
+	equal(t, "time left", flushed.TimeLeft(), 0)
+
+	late := c.hold("job", exclusive)
+	proxy.Silence(redistest.BothWays)
+	server.Restart()
+	server.WaitSettled()
+	proxy.Heal()
+	_ = loses(t, late)
+}
+
+func TestWaitThatEndsInTheRestartWindowIsNotBusy(t *testing.T) {
+	t.Parallel()
+	c := dial(t, lock.Config{}, redistest.Start(t).URL())
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	_, err := c.Acquire(ctx, "job", exclusive)
+	is(t, err, lock.ErrStarting)
+	c.hold("job", exclusive)
+}
+
+func TestFullServerStillRenewsAndReleases(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	c := dial(t, lock.Config{History: true}, server.URL())
+	lease, token := c.hold("job", exclusive), c.hold("detached", detached).Token()
+	server.Do("config", "set", "maxmemory", "1")
+	c.refused("other", exclusive, lock.ErrUnavailable)
+	renews(t, lease, 2)
+	_, err := c.Extend(t.Context(), "detached", token, 0)
+	ok(t, err)
+	release(t, lease)
+	ok(t, c.Release(t.Context(), "detached", token, ""))
+	equal(t, "locks left", len(c.names("")), 0)
+}
+
+func TestEvictingServerRefusesOnlyNewGrants(t *testing.T) {
+	t.Parallel()
+	server := settled(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
+	token := dial(t, lock.Config{AllowEviction: true}, server.URL()).hold("job", detached).Token()
+	c := dial(t, lock.Config{}, server.URL())
+	c.refused("other", exclusive, lock.ErrEviction)
+	_, err := c.Extend(t.Context(), "job", token, 0)
+	ok(t, err)
+	c.refused("other", exclusive, lock.ErrEviction)
+	ok(t, c.Release(t.Context(), "job", token, ""))
+}
