@@ -1,0 +1,62 @@
+package main
+
+import (
+	"slices"
+	"time"
+)
+
+var retries = []tuning{{retry: atOnce}, {retry: time.Millisecond}, {retry: 10 * time.Millisecond}}
+
+func libraryTable() table {
+	// With many goroutines on one client, a release can be stuck behind others' tries for a connection.
+	retriesAndPools := slices.Concat(retries, []tuning{
+		{retry: time.Millisecond, pipelined: true}, {retry: time.Millisecond, pool: 100}, {retry: 10 * time.Millisecond, pool: 100},
+	})
+	pools := []tuning{{}, {pool: 64}, {pipelined: true}}
+	rate := func(target string, against ...string) figure {
+		return figure{name: "grants", unit: "/s", rising: true, against: against, target: target}
+	}
+
+	t := table{
+		title: "Library", columns: []string{"rlock", "spin", "redsync", "redislock", "rueidislock"}, ratio: "rlock's lead",
+		note: "`spin` is `SET NX PX` in a loop, with a compare-and-delete. rlock runs on its defaults. " +
+			"Each peer's figure is on the settings that were best for that figure. A lead above 1× means that rlock is ahead.",
+	}
+	add := func(id, work string, k link, tunings []tuning, trial libraryTrial, figures ...figure) {
+		t.benchmarks = append(t.benchmarks, benchmark{
+			id: k.id(id), work: work + ", " + string(k), figures: figures,
+			entrants: func(l *lab) []entrant { return trial.entrants(l, l.libraries(tunings), k) },
+		})
+	}
+	clients, goroutines, locks, alone := crowd{32, 32, 1}, crowd{100, 1, 1}, crowd{64, 1, 64}, crowd{1, 1, 1}
+
+	add("clients", "32 clients on one lock", loopback, retries, clients.trial(1), rate(""),
+		figure{name: "longest wait", unit: "ms", target: "aim 20× the best peer"})
+	add("clients", "32 clients on one lock", distant, retries, clients.trial(1),
+		rate("1.3× the best peer; aim 95% of one per round trip"),
+		figure{name: "longest wait", unit: "ms", target: "5× the best peer; aim 10×"})
+	add("goroutines", "100 goroutines of one client on one lock", loopback, retriesAndPools, goroutines.trial(0.5), rate("2× spin", "spin", bestPeer))
+	add("goroutines", "100 goroutines of one client on one lock", distant, retriesAndPools, goroutines.trial(0.5), rate("aim 2× spin", "spin", bestPeer))
+	add("locks", "64 goroutines on 64 locks", loopback, pools, locks.trial(0.3), rate("aim above 1× the best peer"))
+	add("locks", "64 goroutines on 64 locks", distant, pools, locks.trial(0.3), rate("1× rueidislock", "rueidislock", bestPeer))
+	add("locks-pooled", "The same without go-redis's experimental auto-pipelining", distant, pools[:2], locks.trial(0.3), rate("2.5× redsync", "redsync"))
+	add("alone", "One caller on a free lock", loopback, []tuning{{}}, alone.trial(0.3), rate("0.8× the best peer; aim 1×"))
+	return t
+}
+
+type libraryTrial func(l *lab, lib library, k link, length time.Duration) []float64
+
+func (trial libraryTrial) entrants(l *lab, libraries []library, k link) (entrants []entrant) {
+	for _, lib := range libraries {
+		entrants = append(entrants, entrant{lib.column, lib.settings, func(length time.Duration) []float64 { return trial(l, lib, k, length) }})
+	}
+	return entrants
+}
+
+// trial does nothing under the lock, and takes this share of the usual time.
+func (c crowd) trial(share float64) libraryTrial {
+	return func(l *lab, lib library, k link, length time.Duration) []float64 {
+		t := l.contend(c, lib, k, time.Duration(share*float64(length)), func() error { return nil })
+		return []float64{t.perSecond, millis(t.longestWait)}
+	}
+}
