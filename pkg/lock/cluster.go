@@ -62,7 +62,7 @@ func (t *topology) probe(ctx context.Context) error {
 	if t.known() {
 		return nil
 	}
-	switch err := t.seed.ClusterKeySlot(ctx, "").Err(); {
+	switch err := t.seed.ClusterSlots(ctx).Err(); {
 	case err == nil && t.seed.Options().Network != "unix":
 		_, err = t.upgrade().MasterForKey(ctx, "") // loads the map of slots
 		return err

@@ -96,32 +96,32 @@ func parseHistoryLine(text string) (line historyLine, err error) {
 	return line, err
 }
 
-// parseHistory joins each grant's start and end, from lines that come newest first.
+// parseHistory makes events of lines that come newest first. A grant's end takes the place of its start.
 func parseHistory(lines []string, holders []Holder, now time.Time) ([]Event, error) {
 	events := []Event{}
-	ended := map[string]bool{} // by the id of the call that acquired
-	for _, text := range lines {
+	starts := map[string]int{} // by the id of the call that acquired
+	for _, text := range slices.Backward(lines) {
 		line, err := parseHistoryLine(text)
 		if err != nil {
 			return nil, err
 		}
 		id, event := line.entry.id, line.event()
-		switch {
-		case line.kind == "start" && ended[id]:
+		if line.kind == "start" {
+			starts[id] = len(events)
+			if slices.ContainsFunc(holders, func(h Holder) bool { return h.id == id }) {
+				event.Kind = EventHolding
+			}
+		} else if at, ok := starts[id]; ok && (!event.Ended.IsZero() || event.Kind == EventForced && line.entry.detached()) {
+			events[at] = event
 			continue
-		case line.kind == "start" && slices.ContainsFunc(holders, func(h Holder) bool { return h.id == id }):
-			event.Kind = EventHolding
-		case !event.Ended.IsZero() || event.Kind == EventForced && line.entry.detached():
-			ended[id] = true
 		}
-		if line.kind != string(endedUndone) && (event.Kind == EventHolding || now.Sub(timeOf(line.at)) <= historyAge) {
-			events = append(events, event)
-		}
+		events = append(events, event)
 	}
-	events = events[:min(len(events), historyEvents)]
-	slices.Reverse(events)
-	slices.SortStableFunc(events, func(a, b Event) int { return a.Time.Compare(b.Time) })
-	return events, nil
+	events = slices.DeleteFunc(events, func(e Event) bool {
+		stale := e.Kind != EventHolding && now.Sub(cmp.Or(e.Ended, e.Time)) > historyAge
+		return stale || e.Kind == EventKind(endedUndone)
+	})
+	return events[max(0, len(events)-historyEvents):], nil
 }
 
 func (line historyLine) event() Event {

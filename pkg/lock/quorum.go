@@ -108,6 +108,9 @@ func (q *quorum) contest(ctx context.Context) (r reply, split bool, err error) {
 			q.seats = append(q.seats, newSeat(s, &q.ask, q.id+"."+strconv.Itoa(q.round)))
 		}
 	}
+	for _, st := range q.seats {
+		st.unanswered.Add(1) // the round may be over before this seat has even asked
+	}
 	b := canvass(ctx, q.seats, q.takeSeat, (*ballot[reply]).quorate)
 	if !b.quorate() {
 		return reply{}, false, b.failure()
@@ -135,9 +138,10 @@ func (q *quorum) contest(ctx context.Context) (r reply, split bool, err error) {
 
 func (q *quorum) takeSeat(ctx context.Context, st *seat) (reply, error) {
 	r, err := st.take(ctx)
+	st.unanswered.Add(-1)
 	if r.status == statusHeld && r.entry.id != st.id && strings.HasPrefix(r.entry.id, q.id) {
 		// An earlier round's grant, whose undoing may arrive at any moment.
-		stale := &seat{ask: st.ask, server: st.server, id: r.entry.id, unsure: true}
+		stale := &seat{ask: st.ask, server: st.server, id: r.entry.id, last: r}
 		_, err = stale.leave(ctx, st.server.config.Timeout/10, endedUndone, 0)
 		return reply{status: statusBusy, leaseEnds: -1, sent: r.sent}, err
 	}

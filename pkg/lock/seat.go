@@ -3,6 +3,7 @@ package lock
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -63,7 +64,8 @@ type seat struct {
 	mu     sync.Mutex
 	last   reply // the latest one with our entry in it
 	floor  floor
-	unsure bool // a call may have taken effect, or yet may, without our knowing
+	// unanswered counts the calls that may have taken effect, or yet may, without our knowing.
+	unanswered atomic.Int32
 }
 
 func newSeat(s *server, a *ask, id string) *seat {
@@ -88,10 +90,9 @@ func (st *seat) state() (reply, floor) {
 	return st.last, st.floor
 }
 
-func (st *seat) note(r reply, err error) {
+func (st *seat) note(r reply) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.unsure = st.unsure || err != nil
 	if r.entry.text != "" {
 		st.last, st.floor = r, st.floor.after(r)
 	}
@@ -104,6 +105,7 @@ func (st *seat) take(ctx context.Context) (r reply, err error) {
 	// The last tenth of the time is kept for undoing a grant that we never heard of.
 	err = s.persist(ctx, s.config.Timeout*9/10, func(deadline time.Time) error {
 		last, floor := st.state()
+		st.unanswered.Add(1)
 		r, err = s.attempt(deadline, call{script: acquireScript, keys: st.keys.all(st.id), floor: floor, args: func(n *node) []any {
 			owner, channel = n, s.wakeups.channelOn(n)
 			args := []any{
@@ -115,7 +117,9 @@ func (st *seat) take(ctx context.Context) (r reply, err error) {
 			}
 			return args
 		}})
-		st.note(r, err)
+		if st.note(r); err == nil {
+			st.unanswered.Add(-1)
+		}
 		return err
 	})
 	if err == nil && r.status == statusWaiting {
@@ -133,7 +137,7 @@ func (st *seat) accept(woken entry) (reply, bool) {
 		return reply{}, false
 	}
 	r.status, r.entry = statusHeld, woken
-	st.note(r, nil)
+	st.note(r)
 	return r, true
 }
 
@@ -147,7 +151,7 @@ func (st *seat) renew(deadline time.Time) (reply, bool, error) {
 		args: fixed(st.token, last.entry.text, last.runID),
 	})
 	if r.status == statusHeld {
-		st.note(r, err)
+		st.note(r)
 	}
 	if err != nil {
 		return r, false, explain(err)
@@ -156,9 +160,8 @@ func (st *seat) renew(deadline time.Time) (reply, bool, error) {
 }
 
 func (st *seat) leave(ctx context.Context, budget time.Duration, how ending, code int) (reply, error) {
-	st.mu.Lock()
-	last, unsure := st.last, st.unsure
-	st.mu.Unlock()
+	unsure := st.unanswered.Load() > 0
+	last, _ := st.state()
 	own := last.entry.text
 	if how == endedBusy || how == endedUndone {
 		if own == "" && !unsure {
