@@ -15,7 +15,7 @@ import (
 
 // console is the one way out for text, and escapes all of it. Results go to stdout and the rest to stderr.
 type console struct {
-	stdin          io.Reader
+	stdin          *os.File
 	stdout, stderr io.Writer
 	quiet, verbose bool
 	json           bool
@@ -31,8 +31,8 @@ const (
 	wrapOn    = "\x1b[?7h"
 )
 
-func isTerminal[S any](stream S) bool {
-	file, ok := any(stream).(*os.File)
+func isTerminal(stream io.Writer) bool {
+	file, ok := stream.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
 }
 
@@ -41,13 +41,13 @@ func isScreen(w io.Writer) bool { return isTerminal(w) && os.Getenv("TERM") != "
 
 // complain prints an error and its hints.
 func (c *console) complain(err error) {
-	text := "rlock: " + escape(err.Error()) + "\n"
+	lines := []string{"rlock: " + escape(err.Error())}
 	if p, ok := errors.AsType[*problem](err); ok {
 		for _, hint := range p.hints {
-			text += "hint: " + escape(hint) + "\n"
+			lines = append(lines, "hint: "+escape(hint))
 		}
 	}
-	c.emit(text, false)
+	c.emit(strings.Join(lines, "\n")+"\n", false)
 }
 
 // notef prints what is worth knowing but is no error.

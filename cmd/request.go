@@ -33,7 +33,7 @@ func (r *request) addFlags(cmd *cobra.Command) {
 	flags.Var(numberValue(&r.Limit, 1, unbounded), "limit", "allow `N` holders, each with a slot from 1 to N")
 	flags.StringVar(&r.Reason, "reason", "", "`TEXT` that inspect and history show")
 	flags.Var(&parsed[map[string]string]{to: &r.Labels, kind: "stringArray", parse: r.withLabel}, "label", "`KEY=VALUE` that inspect shows; may be repeated")
-	flags.StringVar((*string)(&r.Compat), "compat", "", "speak a SETNX/GETSET `PROTOCOL`: deadline-ms or deadline-s")
+	flags.StringVar((*string)(&r.Compat), "compat", "", "`KIND` of SETNX/GETSET lock: deadline-ms or deadline-s")
 }
 
 func parseWait(text string) (time.Duration, error) {

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"maps"
 	"os"
 	"strings"
 	"time"
@@ -146,6 +147,12 @@ func (a *app) loadSettings(flags *pflag.FlagSet) (choices, error) {
 			return nil, err
 		}
 	}
+	if settings.on(keyLocal) {
+		for _, key := range []string{keyRedis, keyQuorum, keyReplicas, keyPassword, keyPasswordFile, keyTLSCA, keyTLSCert, keyTLSKey} {
+			delete(settings, key)
+		}
+		return settings, nil
+	}
 	return settings, settings.checkServers()
 }
 
@@ -179,36 +186,32 @@ func (c choices) addFlag(s setting, flags *pflag.FlagSet) error {
 // override lays a stronger source over c, key by key. Where two keys
 // answer one question, the stronger source's answer replaces both.
 func (c choices) override(source choices) error {
-	conflict := func(a, b string) error {
-		return usagef("%s and %s contradict each other", source[a].origin, source[b].origin).hint("keep one of them")
-	}
-	switch {
-	case source.on(keyLocal):
-		if source.has(keyRedis) {
-			return conflict(keyLocal, keyRedis)
-		}
-		for _, key := range []string{keyRedis, keyQuorum, keyReplicas, keyPassword, keyPasswordFile, keyTLSCA, keyTLSCert, keyTLSKey} {
-			delete(c, key)
-		}
-	case source.has(keyRedis):
+	if source.has(keyRedis) {
 		delete(c, keyLocal)
-	}
-	if source.text(keyPassword) != "" && source.text(keyPasswordFile) != "" {
-		return conflict(keyPassword, keyPasswordFile)
 	}
 	if source.text(keyPassword)+source.text(keyPasswordFile) != "" {
 		delete(c, keyPassword)
 		delete(c, keyPasswordFile)
 	}
-	for key, choice := range source {
-		c[key] = choice
+	maps.Copy(c, source)
+	switch {
+	case c.on(keyLocal) && source.has(keyRedis):
+		return contradiction(c[keyLocal].origin, c[keyRedis].origin)
+	case c.on(keyLocal) && source.on(keyQuorum):
+		return contradiction(c[keyLocal].origin, c[keyQuorum].origin)
+	case c.text(keyPassword) != "" && c.text(keyPasswordFile) != "":
+		return contradiction(c[keyPassword].origin, c[keyPasswordFile].origin)
 	}
 	return nil
 }
 
+func contradiction(a, b string) error {
+	return usagef("%s and %s contradict each other", a, b).hint("keep one of them")
+}
+
 func (c choices) checkServers() error {
 	switch count := len(c[keyRedis].values); {
-	case count == 0 && !c.on(keyLocal):
+	case count == 0:
 		return usagef("no server is set").
 			hint("to lock across machines, pass --redis redis://HOST:6379, or set RLOCK_REDIS, or see rlock help environment").
 			hint("to lock on this machine only, with no Redis, pass --local")

@@ -29,7 +29,7 @@ func (o *tokenOptions) readToken() (string, error) {
 	case o.file == "":
 		return o.token, nil
 	case o.token != "":
-		return "", usagef("--token and --token-file contradict each other").hint("keep one of them")
+		return "", contradiction("--token", "--token-file")
 	}
 	token, err := o.file.read()
 	if err != nil {

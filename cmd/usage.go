@@ -31,7 +31,7 @@ func noUnknownCommand(root *cobra.Command, args []string) error {
 
 // mention quotes a mistyped word, unless it looks more like a value than a word.
 func mention(dashes, word string) string {
-	if word == "" || len(word) > 24 || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz-_.") != "" {
+	if word == "" || len(word) > 24 || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
 		return ""
 	}
 	return " " + strconv.Quote(dashes+word)

@@ -54,7 +54,7 @@ func Examine(ctx context.Context, servers []connect.Server, config lock.Config) 
 	})...)
 	for i, r := range reports {
 		if twin := slices.IndexFunc(reports[:i], func(other Report) bool { return other.runID == r.runID }); twin >= 0 && r.runID != "" {
-			reports[i].Findings = append(r.Findings, Finding{
+			reports[i].Findings = append(reports[i].Findings, Finding{
 				"identity", Fail, "this is the same server as " + reports[twin].Server, []string{"name each server of a quorum once"},
 			})
 		}
@@ -113,7 +113,7 @@ func (e *exam) find(check string, level Level, detail string, advice ...string) 
 func (e *exam) clusterPrimaries(ctx context.Context) (addrs []string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
 	defer cancel()
-	slots, err := e.rdb.ClusterSlots(ctx).Result()
+	slots, err := e.rdb.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	if !answered(err) {
 		return nil, err
 	}

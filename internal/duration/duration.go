@@ -38,7 +38,7 @@ func isNumber(text string) bool { return strings.Trim(text, "0123456789.") == ""
 // Format gives d to two units at most, as in 2d3h, 5m or 450ms. A negative d counts as 0.
 func Format(d time.Duration) string {
 	switch {
-	case d <= 0:
+	case d < time.Microsecond:
 		return "0s"
 	case d < 10*time.Millisecond:
 		return fmt.Sprintf("%.2gms", d.Seconds()*1000)
