@@ -183,11 +183,9 @@ func TestDeadAndFrozenWaitersAreSkipped(t *testing.T) {
 	channel := strings.Split(rdb.HGet(t.Context(), companion(name, "waiters"), c.info(name).Waiters[0].Token).Val(), " ")[6]
 	firstFrozen := c.info(name).Waiters[2].Token
 
-	deadLink.Silence(redistest.ToClient) // so that it does not subscribe again
-	deadLink.HoldRequest(redistest.Named("subscribe"))
+	deadLink.Silence(redistest.BothWays)
 	deadLink.Cut()
 	redistest.Eventually(t, "the subscription is gone", func() bool { return rdb.PubSubNumSub(t.Context(), channel).Val()[channel] == 0 })
-	deadLink.Silence(redistest.BothWays)
 	frozenLink.Silence(redistest.BothWays)
 	release(t, lease)
 	equal(t, "holder", c.info(name).Holders[0].Token, firstFrozen)

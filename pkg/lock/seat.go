@@ -61,9 +61,9 @@ type seat struct {
 	id     string
 	wake   <-chan entry
 
-	mu     sync.Mutex
-	last   reply // the latest one with our entry in it
-	floor  floor
+	mu    sync.Mutex
+	last  reply // the latest one with our entry in it
+	floor floor
 	// unanswered counts the calls that may have taken effect, or yet may, without our knowing.
 	unanswered atomic.Int32
 }
