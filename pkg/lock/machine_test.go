@@ -27,9 +27,11 @@ func TestStateMachine(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	rdb := redistest.Shared(t).Client()
+	server := redistest.Shared(t)
+	rdb, runID := server.Client(), server.Info("run_id")
 	rapid.Check(t, func(t *rapid.T) {
-		m := &machine{rdb: rdb, keys: keysOf(uuid.NewString()), now: time.Now().Add(time.Hour).Truncate(time.Second)}
+		m := &machine{rdb: rdb, runID: runID, keys: keysOf(uuid.NewString()), now: time.Now().Add(time.Hour).Truncate(time.Second)}
+		m.microStep = rapid.Int64Range(0, 3).Draw(t, "microseconds a call")
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "arrive": m.arrive, "arrive again": m.arrive, "call again": m.callAgain,
 			"release": m.release, "revoke": m.revoke, "replay": m.replay, "time passes": m.timePasses,
@@ -44,27 +46,33 @@ type party struct {
 	deadline time.Time
 	slot     int
 	revoked  bool
+	recorded bool   // which rules out the scripts' shortcuts
+	entry    string // as it last saw it
 }
 
 // Time passes in whole seconds and leases end between them, so no expiry is a close call.
 const modelWaiterLease = 4500 * time.Millisecond
 
 type machine struct {
-	rdb  *redis.Client
-	keys keys
-	now  time.Time
+	rdb               *redis.Client
+	keys              keys
+	now               time.Time
+	runID             string
+	micros, microStep int64 // the clock may stand still between calls, or creep on
 
 	holders, queue []*party
 	arrivals       int
 	fences         map[string]int64
 	lastFence      int64
-	last           func() status // the latest call, if no time has passed since
+	last           func() reply // the latest call, if no time has passed since
 	lastStatus     status
+	lastReply      reply
 }
 
 func (m *machine) eval(t *rapid.T, s *script, id string, args ...any) reply {
-	source := strings.Replace(s.source(), "call('TIME')", "{ARGV[#ARGV], 0}", 1)
-	values, err := m.rdb.Eval(context.Background(), source, m.keys.all(id), append(args, m.now.Unix())...).Slice()
+	source := strings.Replace(s.source(), "call('TIME')", "{0, ARGV[#ARGV]}", 1)
+	m.micros += m.microStep
+	values, err := m.rdb.Eval(context.Background(), source, m.keys.all(id), append(args, m.now.UnixMicro()+min(m.micros, 999))...).Slice()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -77,7 +85,7 @@ func (m *machine) eval(t *rapid.T, s *script, id string, args ...any) reply {
 
 // call runs a script, compares its answer, and keeps it for a replay.
 func (m *machine) call(t *rapid.T, want status, s *script, id string, args ...any) {
-	m.last, m.lastStatus = func() status { return m.eval(t, s, id, args...).status }, want
+	m.last, m.lastStatus = func() reply { return m.eval(t, s, id, args...) }, want
 	m.replay(t)
 }
 
@@ -85,8 +93,8 @@ func (m *machine) replay(t *rapid.T) {
 	if m.last == nil {
 		t.Skip()
 	}
-	if got := m.last(); got != m.lastStatus {
-		t.Fatalf("the script says %q, the model %q", got, m.lastStatus)
+	if m.lastReply = m.last(); m.lastReply.status != m.lastStatus {
+		t.Fatalf("the script says %q, the model %q", m.lastReply.status, m.lastStatus)
 	}
 }
 
@@ -130,6 +138,7 @@ func (m *machine) arrive(t *rapid.T) {
 	p := &party{token: fmt.Sprint("p", m.arrivals), options: rapid.SampledFrom([]Options{{}, {Shared: true}, {Limit: 3}}).Draw(t, "kind")}
 	p.options.TTL = rapid.SampledFrom([]time.Duration{5500 * time.Millisecond, 20500 * time.Millisecond}).Draw(t, "ttl")
 	p.options.Detached = rapid.Bool().Draw(t, "detached")
+	p.recorded = rapid.IntRange(0, 3).Draw(t, "recorded") == 3
 	if rapid.Bool().Draw(t, "waits") {
 		m.queue = append(m.queue, p)
 		m.acquire(t, p, queueUp)
@@ -159,8 +168,11 @@ func (m *machine) acquire(t *rapid.T, p *party, patience patience) {
 	case slices.Contains(m.queue, p):
 		want = statusWaiting
 	}
-	m.call(t, want, acquireScript, p.token, p.token, p.options.terms(true)+" "+p.token+" {}", "none", false,
+	m.call(t, want, acquireScript, p.token, p.token, p.options.terms(p.recorded)+" "+p.token+" {}", m.runID, false,
 		string(patience), modelWaiterLease.Milliseconds(), 0, noChannel)
+	if want == statusHeld {
+		p.entry = m.lastReply.entry.text
+	}
 }
 
 func (m *machine) release(t *rapid.T) {
@@ -172,7 +184,7 @@ func (m *machine) release(t *rapid.T) {
 	}
 	m.remove(func(other *party) bool { return other == p })
 	m.promote()
-	m.call(t, want, releaseScript, p.token, p.token, p.token, string(endedWork), 0, time.Minute.Milliseconds(), "", "")
+	m.call(t, want, releaseScript, p.token, p.token, p.token, string(endedWork), 0, time.Minute.Milliseconds(), p.entry, m.runID)
 }
 
 func (m *machine) revoke(t *rapid.T) {

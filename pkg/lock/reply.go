@@ -53,7 +53,7 @@ func parseReply(values []any) (reply, error) {
 	text := func(i int) string { return element[string](values, i) }
 	number := func(i int) int { return int(element[int64](values, i)) }
 
-	r := reply{status: status(text(0)), runID: text(1), replicas: number(2), policy: text(3), mode: text(4)}
+	r := reply{status: status(text(0)), runID: text(2), replicas: number(3), policy: text(4), mode: text(5)}
 	switch r.status {
 	case "":
 		return r, errBadReply
@@ -66,7 +66,7 @@ func parseReply(values []any) (reply, error) {
 		r.leaseEnds = time.Duration(number(10)) * time.Millisecond
 	}
 	var err error
-	if own := text(5); own != "" {
+	if own := text(1); own != "" {
 		r.entry, err = parseEntry(own)
 	}
 	return r, err

@@ -17,19 +17,20 @@ type script struct {
 	grants      bool // its result must reach the replicas
 }
 
+// core is the part of the state machine that every operation needs.
+const core = " entry survey period holders state "
+
 var (
-	acquireScript = newScript(true, "history", "queue", "acquire")
-	renewScript   = newScript(true, "reclaim", "renew")
-	extendScript  = newScript(true, "history", "queue", "extend")
-	releaseScript = newScript(false, "history", "queue", "reclaim", "release")
-	revokeScript  = newScript(false, "history", "queue", "revoke")
-	evictScript   = newScript(false, "history", "queue", "evict")
+	acquireScript = newScript(true, "server acquire_free"+core+"history queue acquire")
+	renewScript   = newScript(true, "server"+core+"reclaim renew")
+	extendScript  = newScript(true, "server"+core+"history queue extend")
+	releaseScript = newScript(false, "release_sole server"+core+"history queue reclaim release")
+	revokeScript  = newScript(false, "server"+core+"history queue revoke")
+	evictScript   = newScript(false, "server"+core+"history queue evict")
 )
 
-func newScript(grants bool, files ...string) *script {
-	source := sync.OnceValue(func() string {
-		return joinLua(append([]string{"entry", "server", "period", "holders", "state"}, files...))
-	})
+func newScript(grants bool, files string) *script {
+	source := sync.OnceValue(func() string { return joinLua(strings.Fields("common " + files)) })
 	sha := sync.OnceValue(func() string {
 		sum := sha1.Sum([]byte(source()))
 		return hex.EncodeToString(sum[:])

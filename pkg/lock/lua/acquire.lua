@@ -20,7 +20,7 @@ local function enqueue(queued)
   end
   lock.waiters = lock.waiters + call('HSET', WAITERS, token, encode(e))
   if e.deadline > lock.queued then
-    lock.queued = e.deadline + 1000 -- with slack, so that most callers skip this
+    lock.queued = e.deadline + LINGER -- with slack, so that most callers skip this
     call('PEXPIREAT', QUEUE, lock.queued)
     call('PEXPIREAT', WAITERS, lock.queued)
   end

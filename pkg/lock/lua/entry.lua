@@ -1,16 +1,6 @@
 -- Holders and waiters are the same thing: an entry with a deadline on Redis's clock.
--- docs/protocol.md describes every stored format. There is no shebang anywhere:
--- Redis 6.2 cannot compile one, and a full server refuses scripts that have one.
 
-local NAME, STATE, QUEUE, WAITERS, HISTORY, RECEIPT = unpack(KEYS)
-local call, format, match, find = redis.call, string.format, string.match, string.find
-
-local FORMAT = '1'
 local EXCLUSIVE, SHARED = 0, -1 -- any other limit is the size of a pool
-
-local time = call('TIME')
-local micros = time[1] * 1e6 + time[2]
-local now = math.floor(micros / 1000)
 
 -- Terms are what the caller asked for. They never change, so they stay as they came.
 local function new_entry(token, terms)
@@ -37,5 +27,5 @@ local function decode(token, text)
 end
 
 local function encode(e)
-  return format('%s %d %d %d %d %d %s ', e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel) .. e.terms
+  return format(ENTRY, e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel) .. e.terms
 end

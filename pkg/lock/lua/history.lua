@@ -4,7 +4,7 @@
 local LAST_LINE, WEEK = 199, 7 * 24 * 3600 * 1000
 
 local function record(kind, number, e, note)
-  local line = format('%s %s %d %d ', FORMAT, kind, now, number) .. (e and encode(e) or '') .. '\n' .. (note or '')
+  local line = format('1 %s %d %d ', kind, now, number) .. (e and encode(e) or '') .. '\n' .. (note or '')
   if type(redis.pcall('LPUSH', HISTORY, line)) == 'number' then
     redis.pcall('LTRIM', HISTORY, 0, LAST_LINE)
     redis.pcall('PEXPIRE', HISTORY, WEEK)

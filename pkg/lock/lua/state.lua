@@ -22,7 +22,7 @@ end
 
 local function read_summary(text)
   local version = match(text, '^%d+')
-  if version ~= FORMAT then
+  if version ~= '1' then
     error('RLOCKFORMAT ' .. tostring(version))
   end
   local fence, count, limit, soonest, latest, waiters, queued, slots, value =
@@ -80,11 +80,11 @@ local function save()
   if needed < now and lock.fence < micros then
     return stored and call('DEL', STATE)
   end
-  local summary = format('%s %d %d %d %d %d %d %d %s ', FORMAT, lock.fence, lock.holders, lock.limit,
+  local summary = format(SUMMARY, lock.fence, lock.holders, lock.limit,
     lock.soonest, lock.latest, lock.waiters, lock.queued, lock.slots) .. lock.value
   if summary ~= stored then
     call('HSET', STATE, 'lock', summary)
-    call('PEXPIREAT', STATE, format('%d', math.max(needed, math.ceil(lock.fence / 1000)) + 1000))
+    call('PEXPIREAT', STATE, format('%d', math.max(needed, math.ceil(lock.fence / 1000)) + LINGER))
   end
 end
 

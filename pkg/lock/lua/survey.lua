@@ -1,0 +1,25 @@
+-- What a client must know of a server before it trusts a grant.
+
+local replicas, evicts, mode = -1, false, false
+
+-- Counts the replicas, and notes the server's mode and any eviction policy that endangers locks.
+-- A client that has just had these answers names the server that gave them.
+local function survey(known_run_id)
+  starting()
+  if run_id == known_run_id then
+    return
+  end
+  local replication, memory = info('replication'), info('memory')
+  if field(replication, 'role:') == 'slave' then
+    error('READONLY this server is a replica')
+  end
+  mode = field(identity, '_mode:')
+  replicas = select(2, string.gsub(replication, 'state=online', ''))
+  local policy = field(memory, 'maxmemory_policy:')
+  evicts = field(memory, 'maxmemory:') ~= '0' and policy ~= 'noeviction' and policy
+end
+
+-- Every script answers: status, the caller's entry, run id, the survey (replicas -1: none), then details.
+local function reply(status, e, ...)
+  return {status, e and encode(e) or '', run_id or '', replicas, evicts or '', mode or '', ...}
+end
