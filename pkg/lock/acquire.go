@@ -126,7 +126,7 @@ func (w *wait) run(ctx context.Context) (*Lease, error) {
 					return lease, err
 				}
 			}
-		case <-w.client.closed:
+		case <-w.client.ctx.Done():
 			return nil, ErrClosed
 		case <-ctx.Done():
 			if busy, ok := obstacle.(*BusyError); ok { //nolint:errorlint // judge made it
@@ -190,7 +190,7 @@ func (w *wait) queued(r reply) (pause time.Duration, obstacle error) {
 
 	pause = w.ask.waiterLease / 3
 	// Nobody tells us when another client's key goes, and only the head of the queue cares.
-	if !r.wakeable || r.holders == 0 && r.place == 1 {
+	if wakeable := r.entry.channel != "" && r.entry.channel != noChannel; !wakeable || r.holders == 0 && r.place == 1 {
 		pause = min(pause, w.poll-rand.N(w.poll/6))
 		w.poll = min(2*w.poll, slowestPoll)
 	}

@@ -42,7 +42,8 @@ type Config struct {
 type Client struct {
 	config     Config
 	servers    []*server // more than one makes a quorum
-	closed     chan struct{}
+	ctx        context.Context
+	cancel     context.CancelFunc
 	newServers sync.Map // the run ids that leases have found in place of the ones they knew
 
 	mu     sync.Mutex
@@ -65,9 +66,10 @@ func newClient(rdbs []redis.UniversalClient, config Config) (*Client, error) {
 		return nil, errorOf(ErrInvalid, "the prefix %q has control characters", config.Prefix)
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	c := &Client{config: config, closed: make(chan struct{}), leases: map[*Lease]struct{}{}}
+	c := &Client{config: config, leases: map[*Lease]struct{}{}}
+	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for _, rdb := range rdbs {
-		s, err := newServer(rdb, &c.config)
+		s, err := newServer(c.ctx, rdb, &c.config)
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +88,7 @@ func (c *Client) Close() error {
 	if leases == nil {
 		return nil
 	}
-	close(c.closed)
+	c.cancel()
 	for lease := range leases {
 		lease.end(ErrClosed)
 	}

@@ -16,6 +16,7 @@ type topology struct {
 	seed    *redis.Client // nil if we were given a cluster client
 	cluster atomic.Pointer[redis.ClusterClient]
 	probed  atomic.Bool
+	closed  atomic.Bool
 	nodes   sync.Map // *redis.Client to *node
 }
 
@@ -62,7 +63,7 @@ func (t *topology) probe(ctx context.Context) error {
 	if t.known() {
 		return nil
 	}
-	switch err := t.seed.ClusterSlots(ctx).Err(); {
+	switch err := t.seed.ClusterSlots(ctx).Err(); { //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
 	case err == nil && t.seed.Options().Network != "unix":
 		_, err = t.upgrade().MasterForKey(ctx, "") // loads the map of slots
 		return err
@@ -94,7 +95,7 @@ func (t *topology) upgrade() *redis.ClusterClient {
 			return redis.NewClient(&options)
 		},
 	})
-	if !t.cluster.CompareAndSwap(nil, cluster) {
+	if !t.cluster.CompareAndSwap(nil, cluster) || t.closed.Load() {
 		_ = cluster.Close() // it has no connections yet
 	}
 	return t.cluster.Load()
@@ -133,6 +134,7 @@ func (t *topology) stale(ctx context.Context, err error) {
 }
 
 func (t *topology) close() error {
+	t.closed.Store(true)
 	if cluster := t.cluster.Load(); cluster != nil && t.seed != nil {
 		return cluster.Close()
 	}

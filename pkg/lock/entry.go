@@ -12,12 +12,12 @@ const formatVersion = "1"
 
 // entry is a holder or waiter as lua/entry.lua stores it. Times are in ms on Redis's clock.
 type entry struct {
-	text                     string // as stored
-	status                   string
-	deadline, renewed, since int64
-	fence                    int64 // a waiter's ticket
-	slot, limit              int64
-	flags, id, details       string
+	text                        string // as stored
+	status                      string
+	deadline, renewed, since    int64
+	fence                       int64 // a waiter's ticket
+	slot, limit                 int64
+	channel, flags, id, details string
 }
 
 // The statuses of an entry that we tell apart.
@@ -30,8 +30,7 @@ func parseEntry(text string) (entry, error) {
 	r := record{rest: text}
 	e := entry{text: text, status: r.word()}
 	e.deadline, e.renewed, e.since, e.fence, e.slot = r.number(), r.number(), r.number(), r.number(), r.number()
-	r.word() // channel
-	e.limit = r.number()
+	e.channel, e.limit = r.word(), r.number()
 	r.number() // ttl
 	r.number() // period
 	e.flags, e.id, e.details = r.word(), r.word(), r.rest

@@ -63,6 +63,14 @@ func TestShortOutageGoesUnnoticed(t *testing.T) {
 	release(t, lease)
 }
 
+func TestRenewalAdaptsToASlowLink(t *testing.T) {
+	_, _, name := setup(t)
+	c, proxy := proxied(t, lock.Config{})
+	lease := c.hold(name, exclusive)
+	proxy.SetLatency(1200 * time.Millisecond)
+	renews(t, lease, 2)
+}
+
 func TestLostRepliesAreReplayed(t *testing.T) {
 	_, _, name := setup(t)
 	c, proxy := proxied(t, lock.Config{History: true})

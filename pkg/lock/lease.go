@@ -29,6 +29,7 @@ type Lease struct {
 	renewAt  clock.Time
 	renewing bool
 	failure  error // of the latest renewal
+	failures int   // in a row
 
 	release  sync.Mutex
 	finished bool

@@ -35,7 +35,8 @@ type request struct {
 	args     []any
 	replicas int  // how many to wait for
 	asking   bool // the slot is migrating to this node
-	deadline time.Time
+	ctx      context.Context
+	deadline time.Time // of ctx
 
 	turn  chan []*request // receives nil when the request is done, or a batch to send
 	reply reply
@@ -89,16 +90,13 @@ func (n *node) passLaneOn() {
 // exchange sends a batch as one pipeline. WAIT speaks only for the writes of
 // its own connection, so it must be part of the same one.
 func (n *node) exchange(batch []*request) {
-	var deadline time.Time
-	var replicas int
+	ctx, deadline, replicas := batch[0].ctx, batch[0].deadline, 0
 	for _, req := range batch {
 		if req.deadline.After(deadline) {
-			deadline = req.deadline
+			ctx, deadline = req.ctx, req.deadline
 		}
 		replicas = max(replicas, req.replicas)
 	}
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
 
 	pipe := n.rdb.Pipeline()
 	results := make([]*redis.Cmd, len(batch))

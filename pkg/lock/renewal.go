@@ -58,15 +58,16 @@ func (l *Lease) tick() {
 	due := !l.renewing && !l.options.Detached && now >= l.renewAt
 	l.renewing = l.renewing || due
 	l.timer.Reset(l.untilNextTick())
+	failures := l.failures
 	l.mu.Unlock()
 	if due {
-		l.renew()
+		l.renew(failures)
 	}
 }
 
-func (l *Lease) renew() {
+func (l *Lease) renew(failures int) {
 	c, start := l.client, time.Now()
-	r, restarted, err := l.claim.renew(start.Add(c.renewalPatience(l.options.TTL)))
+	r, restarted, err := l.claim.renew(start.Add(c.renewalPatience(l.options.TTL, failures)))
 	if c.config.OnRenewal != nil {
 		c.config.OnRenewal(l.name, time.Since(start), err)
 	}
@@ -79,9 +80,10 @@ func (l *Lease) renew() {
 		l.mu.Unlock()
 		return
 	}
-	l.renewing, l.failure = false, err
+	l.renewing, l.failure, l.failures = false, err, 0
 	switch {
 	case err != nil:
+		l.failures = failures + 1
 		l.renewAt = clock.Now().Add(min(retryAfter, l.options.TTL/20))
 	case r.status == statusHeld:
 		l.confirmed(r.sent, l.options.TTL, count)
@@ -102,13 +104,17 @@ func (l *Lease) renew() {
 }
 
 // renewalPatience is short, so that a dead connection is replaced within a
-// restarted server's window, but allows for a slow link.
-func (c *Client) renewalPatience(ttl time.Duration) time.Duration {
+// restarted server's window, but allows for a link that is slow or has become so.
+func (c *Client) renewalPatience(ttl time.Duration, failures int) time.Duration {
 	var latency time.Duration
 	for _, s := range c.servers {
 		latency = max(latency, time.Duration(s.latency.Load()))
 	}
-	return min(time.Second, ttl/4) + 4*latency
+	patience := min(time.Second, ttl/4) + 4*latency
+	if failures%4 == 3 {
+		patience *= 4
+	}
+	return patience
 }
 
 // renewAll has every lease reclaim its lock, once for each server that is new to us.

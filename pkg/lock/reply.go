@@ -42,9 +42,8 @@ type reply struct {
 	oldest, oldestToken string
 	leaseEnds           time.Duration // negative if no lease stands in the way
 
-	wakeable bool       // a waiter will be told of its turn
-	sent     clock.Time // every deadline counts from here
-	acks     int        // replicas that confirmed
+	sent clock.Time // every deadline counts from here
+	acks int        // replicas that confirmed
 }
 
 var errBadReply = errors.New("the reply is not one that rlock's scripts give")

@@ -101,16 +101,15 @@ func (st *seat) note(r reply) {
 func (st *seat) take(ctx context.Context) (r reply, err error) {
 	s := st.server
 	var owner *node
-	var channel string
 	// The last tenth of the time is kept for undoing a grant that we never heard of.
 	err = s.persist(ctx, s.config.Timeout*9/10, func(deadline time.Time) error {
 		last, floor := st.state()
 		st.unanswered.Add(1)
 		r, err = s.attempt(deadline, call{script: acquireScript, keys: st.keys.all(st.id), floor: floor, args: func(n *node) []any {
-			owner, channel = n, s.wakeups.channelOn(n)
+			owner = n
 			args := []any{
 				st.token, st.terms + " " + st.id + " " + st.details, s.surveyed(n), s.config.AllowEviction,
-				string(st.patience), st.waiterLease.Milliseconds(), last.entry.fence, channel,
+				string(st.patience), st.waiterLease.Milliseconds(), last.entry.fence, s.wakeups.channelOn(n),
 			}
 			for _, token := range st.within {
 				args = append(args, token)
@@ -123,8 +122,7 @@ func (st *seat) take(ctx context.Context) (r reply, err error) {
 		return err
 	})
 	if err == nil && r.status == statusWaiting {
-		r.wakeable = channel != noChannel
-		s.wakeups.listenOn(owner, s.config.Timeout)
+		s.wakeups.listenOn(s.ctx, owner, s.config.Timeout)
 	}
 	return r, err
 }

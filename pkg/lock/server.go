@@ -15,6 +15,7 @@ import (
 // server is one Redis, with its replicas or as a whole Cluster.
 type server struct {
 	topology
+	ctx     context.Context // ends when the client is closed
 	config  *Config
 	wakeups *wakeups
 	reached atomic.Bool
@@ -22,8 +23,8 @@ type server struct {
 	latency atomic.Int64 // of the latest script, as a time.Duration
 }
 
-func newServer(rdb redis.UniversalClient, config *Config) (*server, error) {
-	s := &server{config: config, wakeups: newWakeups()}
+func newServer(ctx context.Context, rdb redis.UniversalClient, config *Config) (*server, error) {
+	s := &server{ctx: ctx, config: config, wakeups: newWakeups()}
 	switch rdb := rdb.(type) {
 	case *redis.Client:
 		s.seed = rdb
@@ -33,11 +34,6 @@ func newServer(rdb redis.UniversalClient, config *Config) (*server, error) {
 		return nil, errorOf(ErrInvalid, "locks need a *redis.Client or a *redis.ClusterClient, not %T", rdb)
 	}
 	return s, nil
-}
-
-func (s *server) close() error {
-	s.wakeups.close()
-	return s.topology.close()
 }
 
 // call is a script to run on whichever node owns its keys.
@@ -67,7 +63,7 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	req := &request{script: c.script, keys: c.keys, deadline: deadline}
+	req := &request{script: c.script, keys: c.keys, ctx: ctx, deadline: deadline}
 	for range 4 { // two redirections, and a second go once the replicas are counted
 		req.args = c.args(n)
 		if c.script.grants {
@@ -134,7 +130,7 @@ func (s *server) learnTopology(r reply, staying bool) {
 	}
 	go func() {
 		defer s.probing.Store(false)
-		_ = s.read(s.wakeups.ctx, s.probe) // the next reply has us try again
+		_ = s.read(s.ctx, s.probe) // the next reply has us try again
 	}()
 }
 

@@ -25,17 +25,13 @@ const noChannel = "-"
 // whether we are still there. A wake-up is a hint: waiters also poll.
 type wakeups struct {
 	channel string
-	ctx     context.Context
-	close   context.CancelFunc
 
 	mu      sync.Mutex
 	waiters map[string]chan<- entry // by the id of their call
 }
 
 func newWakeups() *wakeups {
-	w := &wakeups{channel: "rlock:" + uuid.NewString(), waiters: map[string]chan<- entry{}}
-	w.ctx, w.close = context.WithCancel(context.Background())
-	return w
+	return &wakeups{channel: "rlock:" + uuid.NewString(), waiters: map[string]chan<- entry{}}
 }
 
 // expect returns where call id hears of its grant. An empty entry means "ask again".
@@ -60,19 +56,19 @@ func (w *wakeups) channelOn(n *node) string {
 	return noChannel
 }
 
-// listenOn subscribes in the background, unless that is done or denied.
-func (w *wakeups) listenOn(n *node, timeout time.Duration) {
+// listenOn subscribes in the background until ctx ends, unless that is done or denied.
+func (w *wakeups) listenOn(ctx context.Context, n *node, timeout time.Duration) {
 	if n.subscription.CompareAndSwap(unsubscribed, subscribing) {
-		go w.listen(n, timeout)
+		go w.listen(ctx, n, timeout)
 	}
 }
 
-func (w *wakeups) listen(n *node, timeout time.Duration) {
-	setup, cancel := context.WithTimeout(w.ctx, timeout)
+func (w *wakeups) listen(ctx context.Context, n *node, timeout time.Duration) {
+	setup, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	sub := n.rdb.Subscribe(setup, w.channel)
 	defer sub.Close()
-	defer context.AfterFunc(w.ctx, func() { sub.Close() })() // nothing else interrupts a read
+	defer context.AfterFunc(ctx, func() { sub.Close() })() // nothing else interrupts a read
 
 	if _, err := sub.Receive(setup); err != nil {
 		if redis.IsPermissionError(err) {
@@ -85,7 +81,7 @@ func (w *wakeups) listen(n *node, timeout time.Duration) {
 	w.change(n, subscribed)
 	defer w.change(n, unsubscribed)
 	for {
-		message, err := sub.ReceiveMessage(w.ctx)
+		message, err := sub.ReceiveMessage(ctx)
 		if err != nil {
 			return
 		}

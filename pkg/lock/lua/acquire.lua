@@ -12,6 +12,9 @@ local function enqueue(queued)
     clear_queue()
   end
   e.deadline, e.channel = now + lease, channel
+  if ticket ~= '0' and not listening(e) then
+    e.channel = '-' -- or it would be passed over at every turn
+  end
   if queued then
     e.fence, e.since, e.deadline = queued.fence, queued.since, math.max(e.deadline, queued.deadline)
   else
