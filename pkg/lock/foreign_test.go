@@ -221,3 +221,11 @@ func TestReadOnlyUserCanLook(t *testing.T) {
 	_, err := dial(t, lock.Config{}, "redis://viewer:wrong@"+server.Addr).Inspect(t.Context(), "job")
 	is(t, err, lock.ErrUnavailable)
 }
+
+func TestShortcutSparesAnOverwrittenKey(t *testing.T) {
+	_, rdb, name := setup(t)
+	lease := dial(t, lock.Config{}, redistest.Shared(t).URL()).hold(name, exclusive)
+	ok(t, rdb.Set(t.Context(), name, "theirs", 0).Err())
+	is(t, lease.Release(t.Context()), lock.ErrLost)
+	equal(t, "their key", rdb.Get(t.Context(), name).Val(), "theirs")
+}

@@ -214,3 +214,15 @@ func TestBadRequestsAreRefused(t *testing.T) {
 	_, err := lock.New(ring, lock.Config{})
 	is(t, err, lock.ErrInvalid)
 }
+
+func TestForceSparesASuccessorWithTheSameToken(t *testing.T) {
+	c, _, name := setup(t)
+	options := detached
+	options.Token = "nightly"
+	lease := c.hold(name, options)
+	seen := c.info(name)
+	release(t, lease)
+	c.hold(name, options)
+	is(t, c.Force(t.Context(), seen, ""), lock.ErrNotHeld)
+	equal(t, "state", c.info(name).State, lock.StateHeld)
+}
