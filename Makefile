@@ -1,16 +1,25 @@
 # What is missing on this machine is installed under .tools.
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 
-.PHONY: build test lint test-matrix
+# The race detector needs a C compiler.
+RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+
+.PHONY: build test lint test-matrix test-interop generate snapshot bench
 
 build:
 	CGO_ENABLED=0 go build -o rlock .
 
 # Set RLOCK_TEST_SERVER to test on a server other than the redis-server on PATH.
+# Tests mostly wait, so many run at once.
 test:
 	@.ci/need redis-server
-	go test -race ./...
-	go test -tags portable ./internal/job
+	go test $(RACE) -parallel 16 ./...
+	go test -tags portable -parallel 16 ./internal/job
+
+# rlock against other lock libraries. It needs Debian's python3-redis.
+test-interop:
+	@.ci/need redis-server
+	cd bench && go test -parallel 16 ./...
 
 lint:
 	@.ci/need golangci-lint
@@ -19,3 +28,15 @@ lint:
 # The tests on each supported version of Redis and on Valkey.
 test-matrix:
 	.ci/matrix
+
+# completions/ and docs/reference.md.
+generate:
+	go run ./internal/gendocs
+
+# Archives and packages for every platform, in dist/. It needs goreleaser.
+snapshot:
+	goreleaser release --snapshot --clean
+
+bench:
+	@.ci/need redis-server
+	cd bench && go run . $(ARGS)
