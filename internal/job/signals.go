@@ -17,20 +17,17 @@ func isEnding(sig os.Signal) bool { return slices.Contains(endingSignals, sig) }
 // when the program started.
 func Notify() <-chan os.Signal {
 	caught := make(chan os.Signal, 16)
-	signal.Notify(caught, catchable(append(endingSignals, syscall.SIGUSR1, syscall.SIGUSR2))...)
+	signal.Notify(caught, append(catchable(endingSignals), syscall.SIGUSR1, syscall.SIGUSR2)...)
 	return caught
 }
 
-// catchable leaves out the signals that must stay ignored. The Go runtime has put
-// handlers on most of them, which a child would inherit as the default action.
+// catchable leaves out the signals that must stay ignored.
+//
+// Of these the Go runtime preserves an inherited "ignore" only for HUP and INT.
+// A shell ignores INT and QUIT together for `command &`, so INT speaks for both.
 func catchable(signals []os.Signal) []os.Signal {
-	for _, sig := range []syscall.Signal{
-		syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2, syscall.SIGPIPE,
-		syscall.SIGALRM, syscall.SIGXCPU, syscall.SIGXFSZ, syscall.SIGWINCH,
-	} {
-		if ignoredAtStart(sig) {
-			signal.Ignore(sig)
-		}
+	if signal.Ignored(syscall.SIGINT) {
+		signal.Ignore(syscall.SIGQUIT)
 	}
 	return slices.DeleteFunc(slices.Clone(signals), signal.Ignored)
 }

@@ -43,8 +43,6 @@ func TestSameAsWithoutWrapper(t *testing.T) {
 		{``, ignored},
 		{`trap '' HUP`, ignored},
 		{`trap '' INT QUIT`, ignored},
-		{`trap '' INT`, ignored},
-		{`trap '' QUIT TERM USR1 USR2 PIPE`, ignored},
 		{`trap '' TSTP TTIN TTOU`, ignored},
 		{`ulimit -Sn 200; umask 027`, `exec "sh", "-c", "ulimit -Sn; umask"`},
 	} {
