@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"golang.org/x/term"
@@ -66,9 +67,14 @@ func (c *console) stepf(format string, args ...any) {
 
 // statusf draws a line on a screen, which whatever is printed next replaces.
 func (c *console) statusf(format string, args ...any) {
-	if !c.quiet {
-		c.emit(wrapOff+"rlock: "+escape(fmt.Sprintf(format, args...))+wrapOn, true)
+	if c.quiet {
+		return
 	}
+	line := "rlock: " + escape(fmt.Sprintf(format, args...))
+	if width, _, err := term.GetSize(syscall.Stderr); err == nil && width > len("^C") {
+		line = fmt.Sprintf("%.*s", width-len("^C")-1, line) // or its echo would wrap
+	}
+	c.emit(wrapOff+line+wrapOn, true) // some characters are two columns wide
 }
 
 func (c *console) clearStatus() { c.emit("", false) }

@@ -104,7 +104,7 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 
 // patiently says why a release is taking its time.
 func (s *session) patiently(release func() error) error {
-	notice := time.AfterFunc(time.Second, func() { s.notef("waiting for the holder to stop its job, or for its lease to end") })
+	notice := time.AfterFunc(time.Second, func() { s.notef("still releasing; a live holder must first stop its job, or run out of time") })
 	defer notice.Stop()
 	return release()
 }
