@@ -59,7 +59,7 @@ func describeQueue(queue lock.Queue, withAge bool) string {
 	}
 	text := "held by " + queue.Holder.String()
 	if withAge {
-		text += " for " + duration.Format(time.Since(queue.Holder.Since))
+		text += " for " + duration.Format(queue.HeldFor)
 	}
 	if queue.Holder.Reason != "" {
 		text += fmt.Sprintf(", reason %q", queue.Holder.Reason)

@@ -20,7 +20,7 @@ import (
 
 const variableLocalDir = "RLOCK_LOCAL_DIR"
 
-// session is a command's way to its locks. It connects on first use, and ends with the process.
+// session is a command's way to its locks. It connects on first use, and its connections end with the process.
 type session struct {
 	*console
 	settings   choices
@@ -41,6 +41,7 @@ func (a *app) inSession(run func(ctx context.Context, s *session, args []string)
 		if err != nil {
 			return err
 		}
+		defer s.locks.Close()
 		s.configFlag = cmd.Flag("config").Value.String()
 		s.stepf("using %s", s.serverNames())
 		return s.explain(run(cmd.Context(), s, args))

@@ -35,5 +35,6 @@ func CarryOutWill(text []byte) {
 	}
 	if s, err := openSession(&console{stderr: io.Discard}, settings); err == nil {
 		_ = s.locks.Abandon(context.Background(), will.Get(willName), will.Get(willToken))
+		s.locks.Close()
 	}
 }

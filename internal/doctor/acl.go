@@ -68,7 +68,6 @@ func rights() []right {
 		{"hstrlen KEY x", forInspecting},
 
 		{"cluster slots", forCluster},
-		{"cluster keyslot x", forCluster},
 		{"asking", forCluster},
 	}
 }

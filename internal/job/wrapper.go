@@ -164,7 +164,7 @@ func (g *Guardian) standIn(spec Spec) Result {
 		g.tree.command, g.tree.group = 0, 0
 	}
 	gone := g.tree.destroy(spec.Notice, func() bool { return spec.Lease.TimeLeft() <= 0 })
-	spec.Notice("the guardian process died, so the job was stopped")
+	spec.Notice("the guardian process died or was stalled past the lease, so the job was stopped")
 	result := Result{Lost: true, Survivors: !gone}
 	result.endBy(syscall.SIGKILL)
 	return result

@@ -26,6 +26,9 @@ const (
 // [BusyError], or with [ErrUnavailable] if Redis was out of reach. ctx bounds only
 // the wait: the lease lasts until it is released.
 func (c *Client) Acquire(ctx context.Context, name string, options Options) (*Lease, error) {
+	if options.Waiting != nil {
+		return c.acquire(ctx, name, options, watch)
+	}
 	return c.acquire(ctx, name, options, queueUp)
 }
 

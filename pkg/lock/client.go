@@ -80,6 +80,7 @@ func newClient(rdbs []redis.UniversalClient, config Config) (*Client, error) {
 
 // Close ends all waits and the contexts of all leases, with [ErrClosed]. It releases
 // nothing, since work may still be stopping, and leaves the Redis client open.
+// On a quorum it waits up to 50ms for the servers that a majority left behind.
 func (c *Client) Close() error {
 	c.mu.Lock()
 	leases := c.leases
@@ -92,6 +93,7 @@ func (c *Client) Close() error {
 	for lease := range leases {
 		lease.end(ErrClosed)
 	}
+	awaitStragglers(c.servers)
 	var err error
 	for _, s := range c.servers {
 		err = errors.Join(err, s.close())

@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"strconv"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -60,10 +62,18 @@ var topologies = map[string]func(*testing.T) opener{
 	"local": func(t *testing.T) opener {
 		dir, err := os.MkdirTemp("", "rlock") //nolint:usetesting // a socket's path must be short
 		ok(t, err)
-		t.Cleanup(func() { os.RemoveAll(dir) })
-		return func(t *testing.T, config lock.Config) client {
-			return over(t, config, connect.Via("local", func(ctx context.Context) (net.Conn, error) { return local.Dial(ctx, dir) }))
+		via := func() connect.Server {
+			return connect.Via("local", func(ctx context.Context) (net.Conn, error) { return local.Dial(ctx, dir) })
 		}
+		first := via() // which keeps the server alive
+		pid, err := strconv.Atoi(first.Client.InfoMap(t.Context(), "server").Item("Server", "process_id"))
+		ok(t, err)
+		t.Cleanup(func() {
+			ok(t, syscall.Kill(pid, syscall.SIGKILL))
+			redistest.Eventually(t, "the server is gone", func() bool { return syscall.Kill(pid, 0) != nil })
+			ok(t, errors.Join(first.Close(), os.RemoveAll(dir)))
+		})
+		return func(t *testing.T, config lock.Config) client { return over(t, config, via()) }
 	},
 }
 
@@ -261,5 +271,5 @@ func oncePerPeriod(t *testing.T, a, b client) {
 	equal(t, "next run due after", info.NextDue.Sub(info.Holders[0].Since), 24*time.Hour)
 	release(t, lease)
 	b.refused("daily", daily, lock.ErrNotDue)
-	equal(t, "history", b.story("daily"), "run=0 skipped×1 skipped×1")
+	equal(t, "history", b.story("daily"), "run=0 skipped×2")
 }

@@ -3,6 +3,7 @@ package lock
 import (
 	"errors"
 	"fmt"
+	"time"
 )
 
 // The errors of this package match one of these under [errors.Is]. A call that
@@ -43,9 +44,10 @@ type BusyError struct {
 
 // Queue is what a caller is waiting behind.
 type Queue struct {
-	Holders int     // 0 if another client's key is in the way
-	Holder  *Holder // the oldest one; nil if there is none, or over a hundred
-	Place   int     // in the queue, from 1; 0 if not in it
+	Holders int           // 0 if another client's key is in the way
+	Holder  *Holder       // the oldest one; nil if there is none, or over a hundred
+	HeldFor time.Duration // by that one
+	Place   int           // in the queue, from 1; 0 if not in it
 }
 
 func (e *BusyError) Error() string {

@@ -115,6 +115,13 @@ func parseHistory(lines []string, holders []Holder, now time.Time) ([]Event, err
 			events[at] = event
 			continue
 		}
+		// A run's end, which has moved up, may have split a count in two.
+		for i := len(events) - 1; event.Count > 0 && i >= 0 && events[i].Count > 0; i-- {
+			if events[i].Kind == event.Kind {
+				event.Count += events[i].Count
+				events = slices.Delete(events, i, i+1)
+			}
+		}
 		events = append(events, event)
 	}
 	events = slices.DeleteFunc(events, func(e Event) bool {

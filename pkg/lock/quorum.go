@@ -67,7 +67,7 @@ type quorum struct {
 }
 
 func newQuorum(servers []*server, a *ask, id string) *quorum {
-	q := &quorum{servers: servers, ask: *a, waits: a.patience == queueUp, id: id}
+	q := &quorum{servers: servers, ask: *a, waits: a.patience.queues(), id: id}
 	if q.waits {
 		q.ask.patience = tryAgain
 	}

@@ -40,6 +40,7 @@ type reply struct {
 	poolSize            int
 	holders, place      int
 	oldest, oldestToken string
+	oldestAge           time.Duration
 	leaseEnds           time.Duration // negative if no lease stands in the way
 
 	sent clock.Time // every deadline counts from here
@@ -51,6 +52,7 @@ var errBadReply = errors.New("the reply is not one that rlock's scripts give")
 func parseReply(values []any) (reply, error) {
 	text := func(i int) string { return element[string](values, i) }
 	number := func(i int) int { return int(element[int64](values, i)) }
+	millis := func(i int) time.Duration { return time.Duration(element[int64](values, i)) * time.Millisecond }
 
 	r := reply{status: status(text(0)), runID: text(2), replicas: number(3), policy: text(4), mode: text(5)}
 	switch r.status {
@@ -61,8 +63,8 @@ func parseReply(values []any) (reply, error) {
 	case statusLimit:
 		r.poolSize = number(6)
 	case statusBusy, statusWaiting, statusMissing:
-		r.holders, r.oldest, r.oldestToken, r.place = number(6), text(7), text(8), number(9)
-		r.leaseEnds = time.Duration(number(10)) * time.Millisecond
+		r.holders, r.place, r.leaseEnds = number(6), number(7), millis(8)
+		r.oldest, r.oldestToken, r.oldestAge = text(9), text(10), millis(11)
 	}
 	var err error
 	if own := text(1); own != "" {
@@ -83,7 +85,7 @@ func (r reply) queue() Queue {
 	q := Queue{Holders: r.holders, Place: r.place}
 	if e, err := parseEntry(r.oldest); err == nil {
 		holder := e.holder(r.oldestToken)
-		q.Holder = &holder
+		q.Holder, q.HeldFor = &holder, r.oldestAge
 	}
 	return q
 }

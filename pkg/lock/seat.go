@@ -31,7 +31,10 @@ const (
 	tryOnce  patience = "once"
 	tryAgain patience = "again"
 	queueUp  patience = "queue"
+	watch    patience = "watch" // queue up, and hear who holds the lock
 )
+
+func (p patience) queues() bool { return p == queueUp || p == watch }
 
 // ending is why a claim is given up; lua/release.lua has the same.
 type ending string
@@ -70,7 +73,7 @@ type seat struct {
 
 func newSeat(s *server, a *ask, id string) *seat {
 	st := &seat{ask: a, server: s, id: id}
-	if a.patience == queueUp {
+	if a.patience.queues() {
 		st.wake = s.wakeups.expect(id)
 	}
 	return st

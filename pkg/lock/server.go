@@ -15,12 +15,13 @@ import (
 // server is one Redis, with its replicas or as a whole Cluster.
 type server struct {
 	topology
-	ctx     context.Context // ends when the client is closed
-	config  *Config
-	wakeups *wakeups
-	reached atomic.Bool
-	probing atomic.Bool
-	latency atomic.Int64 // of the latest script, as a time.Duration
+	ctx       context.Context // ends when the client is closed
+	config    *Config
+	wakeups   *wakeups
+	reached   atomic.Bool
+	probing   atomic.Bool
+	canvassed atomic.Int32 // a quorum's calls that are under way
+	latency   atomic.Int64 // of the latest script, as a time.Duration
 }
 
 func newServer(ctx context.Context, rdb redis.UniversalClient, config *Config) (*server, error) {

@@ -63,25 +63,9 @@ func (c *Client) Abandon(ctx context.Context, name, token string) error {
 // operate runs a script that needs no claim, as the call with the given id.
 func (c *Client) operate(ctx context.Context, script *script, name, id string, args func(*server) []any) (reply, error) {
 	keys := c.keys(name).all(id)
-	finished := make(chan struct{}, len(c.servers))
-	defer awaitStragglers(finished)
 	return vote(ctx, c.servers, func(ctx context.Context, s *server) (reply, error) {
-		defer func() { finished <- struct{}{} }()
 		return s.run(ctx, c.config.Timeout, call{script: script, keys: keys, args: fixed(args(s)...)})
 	})
-}
-
-// awaitStragglers gives a quorum's last servers a moment to fill finished. The caller may be
-// about to exit, and a server that it has not even connected to would keep the lock for its whole TTL.
-func awaitStragglers(finished <-chan struct{}) {
-	patience := time.After(50 * time.Millisecond)
-	for range cap(finished) {
-		select {
-		case <-finished:
-		case <-patience:
-			return
-		}
-	}
 }
 
 func notHeld(name string) error {

@@ -8,6 +8,12 @@ import (
 	"time"
 )
 
+// voter is a server, or a seat on one.
+type voter interface{ home() *server }
+
+func (s *server) home() *server { return s }
+func (st *seat) home() *server  { return st.server }
+
 // ballot collects the answers of a quorum's servers.
 type ballot[T any] struct {
 	servers  int
@@ -30,7 +36,7 @@ func (b *ballot[T]) failure() error {
 
 // canvass asks all voters at once and returns when enough is known. The rest get as long again
 // as that took, so that a healthy server is rarely left behind and a silent one costs little.
-func canvass[V, T any](ctx context.Context, voters []V, ask func(context.Context, V) (T, error), enough func(*ballot[T]) bool) *ballot[T] {
+func canvass[V voter, T any](ctx context.Context, voters []V, ask func(context.Context, V) (T, error), enough func(*ballot[T]) bool) *ballot[T] {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {
@@ -39,9 +45,11 @@ func canvass[V, T any](ctx context.Context, voters []V, ask func(context.Context
 	}
 	results := make(chan result, len(voters))
 	start := time.Now()
-	for _, voter := range voters {
+	for _, v := range voters {
+		v.home().canvassed.Add(1)
 		go func() {
-			answer, err := ask(ctx, voter)
+			defer v.home().canvassed.Add(-1)
+			answer, err := ask(ctx, v)
 			results <- result{answer, err}
 		}()
 	}
@@ -67,6 +75,16 @@ func canvass[V, T any](ctx context.Context, voters []V, ask func(context.Context
 	return b
 }
 
+// awaitStragglers gives a quorum's slower servers a moment. The program may be about to exit,
+// and one that never hears of a release would keep the lock for its whole TTL.
+func awaitStragglers(servers []*server) {
+	for end := time.Now().Add(50 * time.Millisecond); time.Now().Before(end); time.Sleep(100 * time.Microsecond) {
+		if !slices.ContainsFunc(servers, func(s *server) bool { return s.canvassed.Load() > 0 }) {
+			return
+		}
+	}
+}
+
 // gather returns the answer of a single server, or those of at least a majority.
 func gather[T any](ctx context.Context, servers []*server, ask func(context.Context, *server) (T, error)) ([]T, error) {
 	if len(servers) == 1 {
@@ -81,7 +99,7 @@ func gather[T any](ctx context.Context, servers []*server, ask func(context.Cont
 }
 
 // vote returns the reply of a single server, or the one that stands for a majority.
-func vote[V any](ctx context.Context, voters []V, ask func(context.Context, V) (reply, error)) (reply, error) {
+func vote[V voter](ctx context.Context, voters []V, ask func(context.Context, V) (reply, error)) (reply, error) {
 	if len(voters) == 1 {
 		return ask(ctx, voters[0])
 	}

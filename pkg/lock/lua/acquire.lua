@@ -1,9 +1,10 @@
 -- Takes the lock, or joins the queue, or keeps a place in it. A waiter simply calls again.
 --
--- patience: 'once' to give up if busy, 'again' if the client will retry, 'queue' to wait here.
+-- patience: 'once' to give up if busy, 'again' if the client will retry, 'queue' to wait here,
+-- 'watch' to wait and be told who holds the lock.
 -- lease, ticket, channel: a waiter's lease in ms, its place so far (0: none), where to wake it.
 -- The remaining arguments are the tokens of the runs that the caller is inside of.
--- Details of 'busy' and 'waiting': holders, the oldest one and its token, place, ms until a lease may end.
+-- Details of 'busy' and 'waiting': holders, place, ms until a lease may end, the oldest holder.
 local token, terms, known_run_id, allow_eviction, patience, lease, ticket, channel = unpack(ARGV)
 local e = new_entry(token, terms)
 
@@ -84,7 +85,7 @@ local function acquire(own)
     return refuse('limit', lock.limit)
   end
 
-  local in_line = patience == 'queue' and (lock.waiters > 0 or not fits(e)) and not too_early(e)
+  local in_line = (patience == 'queue' or patience == 'watch') and (lock.waiters > 0 or not fits(e)) and not too_early(e)
   if in_line then
     enqueue(queued)
   end
@@ -107,13 +108,13 @@ local function acquire(own)
     if patience == 'once' then
       tally('busy', e)
     end
-    local oldest, its_token = oldest_holder()
-    return reply('busy', nil, lock.holders, oldest, its_token, 0, lease_ends)
+    return reply('busy', nil, lock.holders, 0, lease_ends, oldest_holder())
   elseif ticket == '0' then -- most waits are over before anyone asks about them
-    return reply('waiting', e, lock.holders, '', '', lock.waiters, lease_ends)
+    return reply('waiting', e, lock.holders, lock.waiters, lease_ends)
+  elseif patience == 'queue' then
+    return reply('waiting', e, lock.holders, place_in_queue(), lease_ends)
   end
-  local oldest, its_token = oldest_holder()
-  return reply('waiting', e, lock.holders, oldest, its_token, place_in_queue(), lease_ends)
+  return reply('waiting', e, lock.holders, place_in_queue(), lease_ends, oldest_holder())
 end
 
 survey(known_run_id)

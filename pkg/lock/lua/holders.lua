@@ -26,7 +26,7 @@ local function holders()
   return entries
 end
 
--- Returns the oldest holder and its token, or nothing where there is none or a crowd.
+-- Returns the oldest holder's entry, token and age, unless there is none or a crowd.
 local function oldest_holder()
   local oldest
   for _, e in ipairs(lock.holders > 0 and lock.holders <= FEW and holders() or {}) do
@@ -34,7 +34,9 @@ local function oldest_holder()
       oldest = e
     end
   end
-  return oldest and encode(oldest) or '', oldest and oldest.token or ''
+  if oldest then
+    return encode(oldest), oldest.token, now - oldest.since
+  end
 end
 
 local function mark_slot(slot, mark)

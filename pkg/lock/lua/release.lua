@@ -33,7 +33,7 @@ if not e then
       tally('busy', queued)
     end
   end
-  return finish('missing', lock.holders, oldest_holder())
+  return finish('missing', lock.holders, 0, -1, oldest_holder())
 end
 
 local note = e.status == 'revoked' and revocation(e)
