@@ -4,7 +4,7 @@ export PATH := $(PATH):$(CURDIR)/.tools/bin
 # The race detector needs a C compiler.
 RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 
-.PHONY: build test lint test-matrix test-interop generate snapshot bench
+.PHONY: chaos build test lint test-matrix test-interop generate snapshot bench
 
 build:
 	CGO_ENABLED=0 go build -o rlock .
@@ -40,3 +40,8 @@ snapshot:
 bench:
 	@.ci/need redis-server
 	cd bench && go run . $(ARGS)
+
+# Many processes under random faults: make chaos SEED=7 DURATION=10m
+chaos:
+	@.ci/need redis-server
+	go test ./e2e -run '^TestChaos$$' -v -timeout 0 -seed $(or $(SEED),1) -duration $(or $(DURATION),3m)
