@@ -118,6 +118,8 @@ func (s *supervisor) run(p plan, d deadline) *message {
 		return newMessage(msgExecFailed).putInt(int64(errno))
 	}
 	if !p.onTerminal {
+		// The group exists only now. Had the wrapper and we both been killed since
+		// the spawn, COMMAND would have died with us, but not what it had forked.
 		s.kernel.killWithUs(pid)
 	}
 	s.link.send(newMessage(msgStarted).putInt(int64(pid)))
