@@ -22,18 +22,24 @@ func TestWakeUpLost(t *testing.T) {
 // The lock is handed to a waiter, who hears of it only when it has passed on to the rival.
 func TestStaleGrantIsNotTrusted(t *testing.T) {
 	t.Parallel()
-	for name, delay := range map[string]func(*process, *redistest.Proxy){
-		"waiter frozen": func(p *process, _ *redistest.Proxy) { send(syscall.SIGSTOP, p.Process) },
-		"link silent":   func(_ *process, link *redistest.Proxy) { link.Silence(redistest.BothWays) },
+	for name, delay := range map[string]func(*scene, *process, *redistest.Proxy){
+		"waiter frozen": func(_ *scene, p *process, _ *redistest.Proxy) { send(syscall.SIGSTOP, p.Process) },
+		"link silent":   func(_ *scene, _ *process, link *redistest.Proxy) { link.Silence(redistest.BothWays) },
+		// The wake-up then agrees with the last reply in all but its age.
+		"reply and wake-up late": func(s *scene, _ *process, link *redistest.Proxy) {
+			link.Silence(redistest.ToClient)
+			link.ResetStats()
+			s.await("the waiter to ask again", func() bool { return link.Stats().Commands > 0 })
+		},
 	} {
 		parallel(t, name, func(t *testing.T) {
 			s := newScene(t)
 			s.hold(stubborn)
 			link := redistest.NewProxy(t, s.server.Addr)
-			late := s.enqueue(s.via(link.URL()), "late")
+			late := s.enqueue(s.via(link.URL()), "late", "--connect-timeout=1h")
 			s.queueRival()
 			s.awaitListeners(2)
-			delay(late, link)
+			delay(s, late, link)
 			s.succeed(s.holder)
 			s.expectTakeover()
 

@@ -87,9 +87,9 @@ func (s *scene) guardian() *os.Process {
 }
 
 // enqueue starts a worker that waits for the lock.
-func (s *scene) enqueue(from site, worker string) *process {
+func (s *scene) enqueue(from site, worker string, flags ...string) *process {
 	s.Helper()
-	p := s.own(from.run(lockName, "worker "+worker, longLease, "--wait=forever"))
+	p := s.own(from.run(lockName, "worker "+worker, append(flags, longLease, "--wait=forever")...))
 	s.awaitQueued(p)
 	return p
 }
