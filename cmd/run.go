@@ -139,7 +139,7 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 }
 
 func (o *runOptions) finish(ctx context.Context, s *session, lease *lock.Lease, result job.Result) error {
-	outcome := lock.Outcome{ExitCode: result.Code, Stopped: result.Lost}
+	outcome := lock.Outcome{ExitCode: result.Code, Stopped: result.Lost, Unstarted: result.Unstarted}
 	if result.TimedOut {
 		outcome.ExitCode = exitTimedOut
 	}

@@ -5,6 +5,8 @@ import (
 	"io"
 	"net/url"
 	"os"
+
+	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
 // A will is all that the guardian needs to release for a run that has died.
@@ -21,7 +23,7 @@ func writeWill(settings choices, name, token string) []byte {
 
 // CarryOutWill releases the lock of a run that has died, once its job is gone.
 // Should that fail, the lease lapses, and nobody is left to tell.
-func CarryOutWill(text []byte) {
+func CarryOutWill(text []byte, started bool) {
 	// Whoever reads the dead run's output must not have to wait for us.
 	os.Stdout.Close()
 	os.Stderr.Close()
@@ -34,7 +36,7 @@ func CarryOutWill(text []byte) {
 		settings[key] = choice{values: values}
 	}
 	if s, err := openSession(&console{stderr: io.Discard}, settings); err == nil {
-		_ = s.locks.Abandon(context.Background(), will.Get(willName), will.Get(willToken))
+		_ = s.locks.Abandon(context.Background(), will.Get(willName), will.Get(willToken), lock.Outcome{Unstarted: !started, Stopped: true})
 		s.locks.Close()
 	}
 }

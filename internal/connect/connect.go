@@ -32,9 +32,10 @@ type Server struct {
 	Name   string // for messages
 
 	// Witness is nil unless the server is under Sentinel. It reports whether a write
-	// to the primary with this run_id is safe with no replica's confirmation: most of
-	// the group's sentinels name that primary, and have nothing to put in its place.
-	Witness func(ctx context.Context, runID string) bool
+	// to the primary with this run_id is safe though not every replica has confirmed it:
+	// most of the group's sentinels name that primary and, unless the write was
+	// replicated to some, have nothing to put in its place.
+	Witness func(ctx context.Context, runID string, replicated bool) bool
 
 	group *group
 }

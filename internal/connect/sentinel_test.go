@@ -18,7 +18,7 @@ func groupURL(sentinels ...string) string {
 
 func awaitWitness(t *testing.T, s Server, runID string) {
 	t.Helper()
-	redistest.Eventually(t, "the sentinels' word", func() bool { return s.Witness(t.Context(), runID) })
+	redistest.Eventually(t, "the sentinels' word", func() bool { return s.Witness(t.Context(), runID, false) })
 }
 
 func runIDVia(t *testing.T, s Server) string {
@@ -51,13 +51,13 @@ func TestWitnessNeedsAMajorityOfAllSentinels(t *testing.T) {
 	g.Nodes[0].Restart() // so that the sentinels' run_id is out of date
 	runID := g.Nodes[0].Info("run_id")
 	awaitWitness(t, alone, runID)
-	if alone.Witness(t.Context(), "another") || alone.Witness(t.Context(), "") {
+	if alone.Witness(t.Context(), "another", false) || alone.Witness(t.Context(), "", false) {
 		t.Error("vouched for another server")
 	}
 	g.Sentinels[1].Kill()
 	awaitWitness(t, twice, runID)
 	g.Sentinels[2].Kill()
-	if alone.Witness(t.Context(), runID) || twice.Witness(t.Context(), runID) {
+	if alone.Witness(t.Context(), runID, false) || twice.Witness(t.Context(), runID, false) {
 		t.Error("one sentinel of three passed for a majority")
 	}
 }
@@ -74,7 +74,7 @@ func TestIsolatedPrimary(t *testing.T) {
 	g.Isolate(old)
 	newID := g.Nodes[1].Info("run_id")
 	redistest.Eventually(t, "the client to move", func() bool {
-		if s.Witness(t.Context(), oldID) {
+		if s.Witness(t.Context(), oldID, false) {
 			t.Fatal("vouched for a primary that can be replaced")
 		}
 		return runIDVia(t, s) == newID

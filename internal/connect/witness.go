@@ -6,7 +6,7 @@ import (
 )
 
 // witness is Server.Witness.
-func (g *group) witness(ctx context.Context, runID string) bool {
+func (g *group) witness(ctx context.Context, runID string, replicated bool) bool {
 	if runID == "" {
 		return false
 	}
@@ -26,7 +26,7 @@ func (g *group) witness(ctx context.Context, runID string) bool {
 					p.ask(peer.addr())
 				}
 			}
-			if a.steady && !a.spare && (a.runID == runID || a.primary == address()) && a.primary == g.currentRoute().addr {
+			if a.steady && (replicated || !a.spare) && (a.runID == runID || a.primary == address()) && a.primary == g.currentRoute().addr {
 				yes++
 			}
 		}

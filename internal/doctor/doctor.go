@@ -98,7 +98,7 @@ func examineServer(ctx context.Context, server connect.Server, config lock.Confi
 type exam struct {
 	rdb       *redis.Client
 	config    lock.Config
-	witness   func(ctx context.Context, runID string) bool
+	witness   func(ctx context.Context, runID string, replicated bool) bool
 	inCluster bool
 
 	info     map[string]string // empty if INFO is denied

@@ -139,12 +139,12 @@ func (e *exam) checkReplicas(ctx context.Context) {
 		e.find("replicas", Fail, fmt.Sprintf("%d online, but %d must confirm each lock", online, wanted), "bring them back, or lower --replicas")
 	case wanted == lock.NoReplicas && online > 0:
 		e.find("replicas", Warn, fmt.Sprintf("%d online, but none is asked to confirm, so a failover may lose a lock", online), "drop --replicas 0")
-	case online > max(wanted, 1):
+	case online > max(wanted, 1) && (wanted > 0 || e.witness == nil):
 		e.find("replicas", Warn, fmt.Sprintf("%d online and %d must confirm, so a failover may pick one that lacks a lock", online, max(wanted, 1)),
 			fmt.Sprintf("pass --replicas %d, if locks may stop whenever a replica does", online))
 	case online > 0:
 		e.find("replicas", OK, fmt.Sprintf("%d online, and each lock waits for confirmation", online))
-	case wanted == 0 && e.witness != nil && !e.witness(ctx, e.info["run_id"]):
+	case wanted == 0 && e.witness != nil && !e.witness(ctx, e.info["run_id"], false):
 		e.find("replicas", Fail, "none online, and the sentinels do not vouch for this primary", "bring a replica, or most of the sentinels, back")
 	default:
 		e.find("replicas", OK, "none, so no failover can lose a lock")

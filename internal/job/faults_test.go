@@ -97,7 +97,7 @@ func TestLockGoneKillsAtOnce(t *testing.T) {
 func TestNoStartNearTheDeadline(t *testing.T) {
 	t.Parallel()
 	r := begin(t, options{TTL: 45 * time.Millisecond}, `echo >ran`)
-	r.expect(Result{Lost: true})
+	r.expect(Result{Lost: true, Unstarted: true})
 	r.expectLines("ran")
 }
 

@@ -25,7 +25,7 @@ func IsGuardian() bool { return len(os.Args) == 2 && os.Args[0] == guardianName 
 
 // Guard is the guardian's main function, and returns its exit code. It calls
 // release if the wrapper dies before Close, once nothing of the job is left.
-func Guard(release func(will []byte)) int {
+func Guard(release func(will []byte, started bool)) int {
 	fd, err := strconv.Atoi(os.Args[1])
 	if err != nil {
 		return 1
@@ -53,7 +53,7 @@ func Guard(release func(will []byte)) int {
 	if s.result.Survivors {
 		return 1
 	}
-	release(will.body)
+	release(will.body, s.started)
 	return 0
 }
 
@@ -75,6 +75,7 @@ type supervisor struct {
 	tree     tree
 	deadline deadline
 	result   Result
+	started  bool
 
 	interrupt syscall.Signal // the last signal that asked the job to end
 	timeoutAt clock.Time
@@ -107,7 +108,7 @@ func (s *supervisor) run(p plan, d deadline) *message {
 		s.kernel.wakeUsAt(termAt)
 	}
 	if clock.Now() >= termAt {
-		return newMessage(msgResult).putResult(Result{Lost: true})
+		return newMessage(msgResult).putResult(Result{Lost: true, Unstarted: true})
 	}
 	attr := jobAttr()
 	if p.onTerminal {
@@ -122,6 +123,7 @@ func (s *supervisor) run(p plan, d deadline) *message {
 		// the spawn, COMMAND would have died with us, but not what it had forked.
 		s.kernel.killWithUs(pid)
 	}
+	s.started = true
 	s.link.send(newMessage(msgStarted).putInt(int64(pid)))
 	s.tree.follow(pid, !p.onTerminal)
 	if p.timeout > 0 {

@@ -51,6 +51,7 @@ type Result struct {
 	Code      int            // COMMAND's exit code, or 128+n after signal n
 	Signal    syscall.Signal // the signal that ended the job, if one did
 	Lost      bool           // the lease or the guardian gave out before the job was over
+	Unstarted bool           // it was Lost before COMMAND could start
 	TimedOut  bool           // Spec.Timeout stopped the job
 	Survivors bool           // a process that we cannot kill still lives: do not release
 }

@@ -150,12 +150,12 @@ func (m *message) plan() plan {
 
 func (m *message) putResult(r Result) *message {
 	return m.putInt(int64(r.Code)).putInt(int64(r.Signal)).
-		putBool(r.Lost).putBool(r.TimedOut).putBool(r.Survivors)
+		putBool(r.Lost).putBool(r.Unstarted).putBool(r.TimedOut).putBool(r.Survivors)
 }
 
 func (m *message) result() Result {
 	return Result{
 		Code: int(m.int()), Signal: syscall.Signal(m.int()),
-		Lost: m.bool(), TimedOut: m.bool(), Survivors: m.bool(),
+		Lost: m.bool(), Unstarted: m.bool(), TimedOut: m.bool(), Survivors: m.bool(),
 	}
 }

@@ -21,7 +21,7 @@ import (
 // talk to the test through files in their working directory.
 func playRole() {
 	if IsGuardian() {
-		os.Exit(Guard(func(will []byte) { note("released", fmt.Sprintf("%s, %d alive", will, len(liveWorkers(".")))) }))
+		os.Exit(Guard(func(will []byte, _ bool) { note("released", fmt.Sprintf("%s, %d alive", will, len(liveWorkers(".")))) }))
 	}
 	if len(os.Args) < 3 {
 		return

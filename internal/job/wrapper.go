@@ -91,7 +91,7 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 	ended := spec.Lease.Context().Done()
 	select {
 	case <-ended:
-		return Result{Lost: true}, nil
+		return Result{Lost: true, Unstarted: true}, nil
 	default:
 	}
 	current := deadlineOf(spec.Lease)

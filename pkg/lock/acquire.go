@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"time"
 
@@ -136,7 +135,7 @@ func (w *wait) run(ctx context.Context) (*Lease, error) {
 				busy.cause = ctx.Err()
 				return nil, busy
 			}
-			return nil, fmt.Errorf("%w (%w)", obstacle, ctx.Err())
+			return nil, cutShort(obstacle, ctx.Err())
 		}
 	}
 }

@@ -26,9 +26,10 @@ type Config struct {
 	Timeout time.Duration
 	// Replicas is how many must confirm each grant and renewal. By default one must, if the primary has any.
 	Replicas int
-	// Witness stands in for replicas under Sentinel. When none confirms, it is asked
-	// whether the server with this run_id is the primary and cannot be replaced.
-	Witness func(ctx context.Context, runID string) bool
+	// Witness stands in for replicas under Sentinel. With it, all replicas are waited for. If there is
+	// none, or one does not confirm, it is asked whether the server with this run_id is still the
+	// primary and, unless the write was replicated to some, has no replica that could replace it.
+	Witness func(ctx context.Context, runID string, replicated bool) bool
 	// AllowEviction takes locks on a server whose maxmemory policy can drop them.
 	AllowEviction bool
 	// History records this client's runs, skips and forced releases for [Client.History].
@@ -78,8 +79,8 @@ func newClient(rdbs []redis.UniversalClient, config Config) (*Client, error) {
 	return c, nil
 }
 
-// Close ends all waits and the contexts of all leases, with [ErrClosed]. It releases
-// nothing, since work may still be stopping, and leaves the Redis client open.
+// Close ends all waits and the contexts of all leases, with [ErrClosed]. Release leases first: it
+// leaves their locks to lapse, since work may still be stopping. The Redis client stays open.
 // On a quorum it waits up to 50ms for the servers that a majority left behind.
 func (c *Client) Close() error {
 	c.mu.Lock()

@@ -32,6 +32,7 @@
 // The key of a held lock is the classic SET NX PX string, so clients that follow
 // that convention and this package exclude each other.
 //
-// Give the go-redis client ContextTimeoutEnabled, or its own timeouts decide how
-// soon a silent server is reported. A lease ends on time either way.
+// A context that ends does not interrupt a script that is on its way to a silent
+// server; half of [Config.Timeout] does. The calls that only read obey their
+// context's deadline if the go-redis client has ContextTimeoutEnabled.
 package lock

@@ -95,6 +95,31 @@ func TestHolderLeavesAnIsolatedPrimary(t *testing.T) {
 	})
 }
 
+func TestReplicaOnTheWrongSideDoesNotKeepAHolderThere(t *testing.T) {
+	t.Parallel()
+	group, near := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1}), redistest.Start(t, "--replica-priority", "0")
+	old := group.Primary()
+	host, port, _ := strings.Cut(old.Addr, ":")
+	near.Do("replicaof", host, port) // not through the link that Isolate cuts
+	near.Do("acl", "setuser", "default", "-replicaof", "-slaveof")
+	old.WaitReplicas(2)
+	group.WaitSettled()
+	lease := dial(t, lock.Config{}, group.URL()).hold("job", lock.Options{TTL: time.Hour})
+
+	group.Isolate(old)
+	onNew := dial(t, lock.Config{}, group.WaitFailover(old).URL())
+	failedOver := onNew.info("job").Now
+	redistest.Eventually(t, "renewals reach the new primary", func() bool { return onNew.info("job").Holders[0].Renewed.After(failedOver) })
+	release(t, lease)
+}
+
+func TestSentinelUserWithoutINFO(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+	group.Primary().Do("acl", "setuser", "job", "on", ">pw", "~*", "+@all", "-info")
+	release(t, dial(t, lock.Config{}, strings.Replace(group.URL(), "://", "://job:pw@", 1)).hold("job", exclusive))
+}
+
 func TestClusterFailover(t *testing.T) {
 	t.Parallel()
 	cluster := redistest.StartCluster(t, 1)

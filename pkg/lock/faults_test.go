@@ -3,6 +3,7 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -33,11 +34,7 @@ func TestCutOffHolderStopsBeforeARivalStarts(t *testing.T) {
 		t.Run(strconv.Itoa(int(way)), func(t *testing.T) {
 			rival, _, name := setup(t)
 			proxy := redistest.NewProxy(t, redistest.Shared(t).Addr)
-			// This client ignores deadlines, so only the lease's own timer can end it.
-			rdb := redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: -1})
-			defer rdb.Close()
-			c, err := lock.New(rdb, lock.Config{})
-			lease := adopt(t, c, err).hold(name, lock.Options{TTL: 2 * time.Second})
+			lease := dial(t, lock.Config{}, proxy.URL()).hold(name, lock.Options{TTL: 2 * time.Second})
 			waiter := rival.enqueue(name, exclusive)
 			proxy.Silence(way)
 			waiter.granted()
@@ -61,6 +58,25 @@ func TestShortOutageGoesUnnoticed(t *testing.T) {
 	proxy.Heal()
 	renews(t, lease, 1)
 	release(t, lease)
+}
+
+func TestLostRepliesCannotStallRenewals(t *testing.T) {
+	_, _, name := setup(t)
+	proxy := redistest.NewProxy(t, redistest.Shared(t).Addr)
+	rdb := redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: time.Hour}) // and no ContextTimeoutEnabled
+	defer rdb.Close()
+	plain, err := lock.New(rdb, lock.Config{Timeout: time.Hour})
+	c := adopt(t, plain, err)
+	lease := c.hold(name, exclusive)
+	for i := range 4 { // as many as there are lanes
+		other := name + strconv.Itoa(i)
+		trap := proxy.DropReply(func(command redistest.Command) bool { return slices.Contains(command, other) })
+		c.start(other, exclusive)
+		redistest.Eventually(t, "a call is stuck", trap.Sprung)
+	}
+	trap := proxy.DropReply(isScript)
+	renews(t, lease, 3)
+	equal(t, "a renewal's reply was lost", trap.Sprung(), true)
 }
 
 func TestRenewalAdaptsToASlowLink(t *testing.T) {
@@ -230,6 +246,34 @@ func TestHolderReclaimsAfterARestart(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	c := dial(t, lock.Config{}, server.URL())
+	lease := c.hold("job", exclusive)
+	server.Do("del", "job")
+	_ = loses(t, lease)
+	server.Restart()
+	c.refused("job", exclusive, lock.ErrBusy)
+	equal(t, "still revoked", c.info("job").Holders[0].Revoked, true)
+	is(t, lease.Release(t.Context()), lock.ErrLost)
+	c.hold("job", exclusive)
+}
+
+func TestSlowLoadLetsTheHolderStopFirst(t *testing.T) {
+	t.Parallel()
+	server := settled(t, "--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
+	for i := range 200 { // four seconds' worth
+		server.Do("set", strconv.Itoa(i), strings.Repeat("x", 1100))
+	}
+	server.Save()
+	lease := dial(t, lock.Config{}, server.URL()).hold("job", exclusive)
+	rival := dial(t, lock.Config{}, server.URL()).enqueue("job", exclusive)
+	server.RestartFromSnapshot()
+	rival.granted()
+	is(t, context.Cause(lease.Context()), lock.ErrLost)
 }
 
 func TestNoReclaimWithoutARestartOrAfterItsWindow(t *testing.T) {

@@ -39,7 +39,7 @@ func TestHistoryTellsEachEnding(t *testing.T) {
 	ok(t, c.Force(t.Context(), c.info(name), "stuck"))
 	c.hold(name, lock.Options{Detached: true, TTL: 500 * time.Millisecond})
 	redistest.Eventually(t, "the lock runs out", func() bool { return c.info(name).State == lock.StateFree })
-	ok(t, c.Abandon(t.Context(), name, c.hold(name, exclusive).Token()))
+	ok(t, c.Abandon(t.Context(), name, c.hold(name, exclusive).Token(), lock.Outcome{Stopped: true}))
 	c.hold(name, exclusive)
 	equal(t, "history", c.story(name), "released(done) forced(stuck) lost lost holding")
 }

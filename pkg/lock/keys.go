@@ -26,7 +26,7 @@ func keysOf(key string) keys {
 	}
 }
 
-// all returns the keys of a script, in the order of lua/entry.lua. The last is the receipt of call id.
+// all returns the keys of a script, in the order of lua/common.lua. The last is the receipt of call id.
 func (k keys) all(id string) []string {
 	return []string{k.lock, k.state, k.queue, k.waiters, k.history, k.base + "}:" + id}
 }

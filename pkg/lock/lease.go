@@ -28,6 +28,7 @@ type Lease struct {
 	stopAt   clock.Time // when the context ends
 	renewAt  clock.Time
 	renewing bool
+	over     bool  // no more ticks
 	failure  error // of the latest renewal
 	failures int   // in a row
 
@@ -102,6 +103,16 @@ type Outcome struct {
 	Stopped   bool // the work was cut short for want of the lock
 }
 
+func (o Outcome) ending() ending {
+	switch {
+	case o.Unstarted:
+		return endedUnstarted
+	case o.Stopped:
+		return endedLost
+	}
+	return endedWork
+}
+
 // Release frees the lock and hands it to the next in line. It returns a [LostError] if the lease
 // ended before the call, and [ErrUnavailable] if the work was safe but the lock is left to lapse.
 func (l *Lease) Release(ctx context.Context) error { return l.Finish(ctx, Outcome{}) }
@@ -117,21 +128,19 @@ func (l *Lease) Finish(ctx context.Context, outcome Outcome) error {
 		return l.lost
 	}
 
-	how := endedWork
-	if outcome.Unstarted {
-		how = endedUnstarted
-	} else if outcome.Stopped || l.lost != nil {
-		how = endedLost
-	}
+	outcome.Stopped = outcome.Stopped || l.lost != nil && !l.options.Detached
 	// Once the lease has lapsed there is little to gain by trying.
 	timeout := l.client.config.Timeout
-	r, err := l.claim.leave(ctx, min(timeout, max(l.TimeLeft(), timeout/10)), how, outcome.ExitCode)
+	r, err := l.claim.leave(ctx, min(timeout, max(l.TimeLeft(), timeout/10)), outcome.ending(), outcome.ExitCode)
 	if err != nil {
 		return cmp.Or(l.lost, err)
 	}
 	l.released = true
+	switch {
+	case r.status == statusReleased && l.options.Detached:
+		l.lost = nil // it may have been extended
 	// A lock that ran out while the release was on its way was not lost.
-	if r.status == statusRevoked || r.status == statusMissing && l.TimeLeft() > 0 {
+	case r.status == statusRevoked || r.status == statusMissing && l.TimeLeft() > 0:
 		l.lost = cmp.Or[error](l.lost, lostBy(l.name, r))
 	}
 	return l.lost
@@ -168,6 +177,7 @@ func (l *Lease) ranOut() error {
 func (l *Lease) end(cause error) {
 	l.cancel(cause)
 	l.mu.Lock()
+	l.over = true
 	l.timer.Stop()
 	l.mu.Unlock()
 	l.client.mu.Lock()

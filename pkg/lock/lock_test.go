@@ -19,7 +19,7 @@ import (
 func TestLeaseOutlastsItsTTL(t *testing.T) {
 	c, _, name := setup(t)
 	ctx, cancel := context.WithCancel(t.Context())
-	lease, err := c.Acquire(ctx, name, lock.Options{TTL: time.Second})
+	lease, err := c.Acquire(ctx, name, lock.Options{TTL: 1500 * time.Millisecond, Grace: time.Millisecond})
 	ok(t, err)
 	cancel() // it bounds only the wait
 	waiter := c.enqueue(name, exclusive)
@@ -36,6 +36,15 @@ func TestDetachedLeaseEndsBeforeItsLock(t *testing.T) {
 	is(t, context.Cause(lease.Context()), lock.ErrLost)
 	is(t, lease.Release(t.Context()), lock.ErrLost)
 	equal(t, "the successor's lock", c.info(name).State, lock.StateHeld)
+}
+
+func TestExtendedDetachedLeaseIsNotLost(t *testing.T) {
+	c, _, name := setup(t)
+	lease := c.hold(name, lock.Options{Detached: true, TTL: 2 * time.Second})
+	_, err := c.Extend(t.Context(), name, lease.Token(), time.Hour)
+	ok(t, err)
+	_ = loses(t, lease)
+	release(t, lease)
 }
 
 func TestExtendNeverShortensALiveLease(t *testing.T) {

@@ -9,23 +9,15 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// lanes is how many pipelines may be on their way to a node at once, each on a connection of its own.
-	lanes    = 4
-	maxBatch = 256
-)
-
-// node runs scripts on one Redis process. A call goes out at once if a lane is
-// free. Otherwise it joins a batch, which one of its callers sends for all.
+// node runs scripts on one Redis process.
 type node struct {
 	rdb          *redis.Client
 	cached       sync.Map // of the *script values that the server has seen
 	survey       atomic.Pointer[survey]
 	subscription atomic.Int32
 
-	mu      sync.Mutex
-	busy    int // lanes
-	backlog []*request
+	// Renewals have lanes of their own, so that other calls cannot cost a lease.
+	renewals, others lanes
 }
 
 // request is one run of a script.
@@ -44,47 +36,16 @@ type request struct {
 }
 
 func (n *node) run(req *request) (reply, error) {
-	n.send(req)
+	way := &n.others
+	if req.script == renewScript {
+		way = &n.renewals
+	}
+	way.send(req, n.exchange)
 	if redis.HasErrorPrefix(req.err, "NOSCRIPT") {
 		n.cached.Clear()
-		n.send(req)
+		way.send(req, n.exchange)
 	}
 	return req.reply, req.err
-}
-
-func (n *node) send(req *request) {
-	batch := []*request{req}
-	n.mu.Lock()
-	if n.busy < lanes {
-		n.busy++
-		n.mu.Unlock()
-	} else {
-		req.turn = make(chan []*request, 1)
-		n.backlog = append(n.backlog, req)
-		n.mu.Unlock()
-		if batch = <-req.turn; batch == nil {
-			return
-		}
-	}
-	n.exchange(batch)
-	n.passLaneOn()
-	for _, other := range batch[1:] {
-		other.turn <- nil
-	}
-}
-
-func (n *node) passLaneOn() {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	size := min(len(n.backlog), maxBatch)
-	if size == 0 {
-		n.busy--
-		n.backlog = nil
-		return
-	}
-	batch := n.backlog[:size:size]
-	n.backlog = n.backlog[size:]
-	batch[0].turn <- batch
 }
 
 // exchange sends a batch as one pipeline. WAIT speaks only for the writes of
@@ -98,7 +59,11 @@ func (n *node) exchange(batch []*request) {
 		replicas = max(replicas, req.replicas)
 	}
 
-	pipe := n.rdb.Pipeline()
+	rdb := n.rdb
+	if !rdb.Options().ContextTimeoutEnabled {
+		rdb = rdb.WithTimeout(max(time.Until(deadline), time.Millisecond))
+	}
+	pipe := rdb.Pipeline()
 	results := make([]*redis.Cmd, len(batch))
 	for i, req := range batch {
 		if req.asking {

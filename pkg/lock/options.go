@@ -27,7 +27,8 @@ type Options struct {
 	// The default is a second, and it is never more than a third of the lease.
 	Grace time.Duration
 	// Detached locks are not renewed, and end after TTL unless their token extends
-	// or releases them, from any process. They need an explicit TTL.
+	// or releases them, from any process. They need an explicit TTL. Their
+	// lease's context knows nothing of extensions.
 	Detached bool
 	// Token replaces the random one. Asking again with the same token succeeds and
 	// leaves one holder, so it must be unique to one job.

@@ -55,6 +55,9 @@ func (c *Client) withoutQuorumFence(h Holder) Holder {
 // too few. Otherwise hosts that start together could all find the lock busy, and none would run.
 const splitRetries = 8
 
+// tieBreak is how long a round that a majority has left open waits for the other servers.
+const tieBreak = 250 * time.Millisecond
+
 // quorum is a claim on several servers. Each round has seats and an id of its own,
 // so that undoing one round, however late that arrives, cannot touch the next.
 type quorum struct {
@@ -111,7 +114,10 @@ func (q *quorum) contest(ctx context.Context) (r reply, split bool, err error) {
 	for _, st := range q.seats {
 		st.unanswered.Add(1) // the round may be over before this seat has even asked
 	}
-	b := canvass(ctx, q.seats, q.takeSeat, (*ballot[reply]).quorate)
+	b := canvass(ctx, q.seats, func(ctx context.Context, st *seat) (reply, error) {
+		defer st.unanswered.Add(-1)
+		return st.takeInRound(ctx, st.patience)
+	}, decided, tieBreak)
 	if !b.quorate() {
 		return reply{}, false, b.failure()
 	}
@@ -120,7 +126,7 @@ func (q *quorum) contest(ctx context.Context) (r reply, split bool, err error) {
 			return reply{}, false, errSameServer
 		}
 	}
-	if r, decided := verdict(b); decided && r.status == statusHeld {
+	if r, ok := verdict(b); ok && r.status == statusHeld {
 		return r, false, nil
 	}
 
@@ -136,16 +142,20 @@ func (q *quorum) contest(ctx context.Context) (r reply, split bool, err error) {
 	return r, rivals[r.oldestToken] < b.majority(), nil
 }
 
-func (q *quorum) takeSeat(ctx context.Context, st *seat) (reply, error) {
-	r, err := st.take(ctx)
-	st.unanswered.Add(-1)
-	if r.status == statusHeld && r.entry.id != st.id && strings.HasPrefix(r.entry.id, q.id) {
-		// An earlier round's grant, whose undoing may arrive at any moment.
-		stale := &seat{ask: st.ask, server: st.server, id: r.entry.id, last: r}
-		_, err = stale.leave(ctx, st.server.config.Timeout/10, endedUndone, 0)
-		return reply{status: statusBusy, leaseEnds: -1, sent: r.sent}, err
+// fromEarlierRound reports whether a reply shows a grant whose undoing may arrive at any moment.
+func (st *seat) fromEarlierRound(r reply) bool {
+	call, _, inRounds := strings.Cut(st.id, ".")
+	return inRounds && r.entry.id != st.id && strings.HasPrefix(r.entry.id, call)
+}
+
+func (st *seat) takeInRound(ctx context.Context, p patience) (reply, error) {
+	r, err := st.request(ctx, p)
+	if !st.fromEarlierRound(r) {
+		return r, err
 	}
-	return r, err
+	stale := &seat{ask: st.ask, server: st.server, id: r.entry.id, last: r}
+	_, err = stale.leave(ctx, st.server.config.Timeout/10, endedUndone, 0)
+	return reply{status: statusBusy, leaseEnds: -1, sent: r.sent}, err
 }
 
 func (q *quorum) renew(deadline time.Time) (reply, bool, error) {
@@ -155,13 +165,29 @@ func (q *quorum) renew(deadline time.Time) (reply, bool, error) {
 		if restarted {
 			newServer.Store(&r.runID)
 		}
+		st.vacant.Store(r.status == statusMissing)
 		return r, err
 	})
+	if r.status == statusHeld {
+		q.fillVacancies()
+	}
 	if runID := newServer.Load(); runID != nil {
 		r.runID = *runID
 		return r, true, err
 	}
 	return r, false, err
+}
+
+// fillVacancies takes the servers that we missed or lost, so that the lease can spare another.
+// It may only follow a renewal that a majority confirmed, or it would hide a loss.
+func (q *quorum) fillVacancies() {
+	once, cancel := context.WithCancel(context.Background())
+	cancel() // no retries: the next renewal comes soon
+	for _, st := range q.seats {
+		if st.vacant.Swap(false) {
+			go func() { _, _ = st.takeInRound(once, tryAgain) }()
+		}
+	}
 }
 
 func (q *quorum) leave(ctx context.Context, budget time.Duration, how ending, code int) (reply, error) {
@@ -170,7 +196,7 @@ func (q *quorum) leave(ctx context.Context, budget time.Duration, how ending, co
 	}
 	leave := func(ctx context.Context, st *seat) (reply, error) { return st.leave(ctx, budget, how, code) }
 	if how == endedUndone || how == endedBusy {
-		canvass(ctx, q.seats, leave, (*ballot[reply]).quorate)
+		canvass(ctx, q.seats, leave, (*ballot[reply]).quorate, 0)
 		return reply{status: statusMissing}, nil
 	}
 	return vote(ctx, q.seats, leave)

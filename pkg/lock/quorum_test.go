@@ -59,6 +59,24 @@ func TestQuorumUndoesAMinorityGrant(t *testing.T) {
 	c.hold("job", exclusive)
 }
 
+func TestQuorumWinsPastALeftoverAndThenFillsIn(t *testing.T) {
+	t.Parallel()
+	servers := startQuorum(t, 3)
+	servers[0].Do("set", "job", "a leftover")
+	far := redistest.NewProxy(t, servers[2].Addr)
+	far.SetLatency(30 * time.Millisecond)
+	lease := dial(t, lock.Config{}, servers[0].URL(), servers[1].URL(), far.URL()).hold("job", exclusive)
+
+	servers[0].Do("del", "job")
+	redistest.Eventually(t, "the lease has all three", func() bool { return servers[0].Do("exists", "job").Val() == int64(1) })
+	servers[1].Kill()
+	renews(t, lease, 2)
+
+	servers[0].Do("flushdb")
+	servers[2].Do("flushdb")
+	_ = loses(t, lease) // filling in never hides a loss
+}
+
 func TestQuorumRaceHasExactlyOneWinner(t *testing.T) {
 	t.Parallel()
 	servers := startQuorum(t, 3)

@@ -50,7 +50,7 @@ func (l *Lease) untilNextTick() time.Duration {
 func (l *Lease) tick() {
 	l.mu.Lock()
 	now := clock.Now()
-	if l.ctx.Err() != nil || now >= l.stopAt {
+	if l.over || now >= l.stopAt {
 		l.mu.Unlock()
 		l.end(l.ranOut())
 		return
@@ -76,7 +76,7 @@ func (l *Lease) renew(failures int) {
 	c.mu.Unlock()
 
 	l.mu.Lock()
-	if l.ctx.Err() != nil {
+	if l.over {
 		l.mu.Unlock()
 		return
 	}
@@ -85,13 +85,15 @@ func (l *Lease) renew(failures int) {
 	case err != nil:
 		l.failures = failures + 1
 		l.renewAt = clock.Now().Add(min(retryAfter, l.options.TTL/20))
+	case r.status == statusRevoked || r.status == statusHeld && l.ctx.Err() != nil:
+		// It gets no more time, but must still reclaim what it has if the server restarts.
+		l.cancel(lostBy(l.name, r))
+		l.stopAt, l.renewAt = l.deadline, r.sent.Add(heartbeat)
 	case r.status == statusHeld:
 		l.confirmed(r.sent, l.options.TTL, count)
 		offer(l.renewed, struct{}{})
 	default:
-		if r.status != statusRevoked {
-			l.deadline = clock.Now() // someone else may be in already
-		}
+		l.deadline = clock.Now() // someone else may be in already
 		l.mu.Unlock()
 		l.end(lostBy(l.name, r))
 		return

@@ -21,21 +21,6 @@ type survey struct {
 	expires  clock.Time
 }
 
-// floor is how many replicas a lease has needed on one primary. It never falls there:
-// a primary whose replicas have gone may have been replaced by one of them.
-type floor struct {
-	runID    string
-	replicas int
-}
-
-func (f floor) after(r reply) floor {
-	if f.runID != r.runID {
-		f = floor{runID: r.runID}
-	}
-	f.replicas = max(f.replicas, min(r.replicas, 1))
-	return f
-}
-
 // surveyed names the server that need not repeat its survey, if there is one.
 func (s *server) surveyed(n *node) string {
 	known := n.survey.Load()
@@ -51,40 +36,61 @@ func (s *server) noteSurvey(n *node, r *reply) {
 		r.replicas = n.survey.Load().replicas
 		return
 	}
+	if r.runID == "" && s.config.Witness != nil {
+		r.replicas = 1 // INFO is denied, but a Sentinel group has replicas
+	}
 	n.survey.Store(&survey{runID: r.runID, replicas: r.replicas, evicts: r.policy != "", expires: r.sent.Add(surveyLife)})
 }
 
-// replicasNeeded returns how many replicas must confirm, given a lease's floor.
-func (s *server) replicasNeeded(f floor) int {
-	if s.config.Replicas != 0 {
-		return max(s.config.Replicas, 0)
-	}
-	return f.replicas
+// floor is the most replicas that a lease has seen one primary have. Its demands never
+// fall there: a primary whose replicas have gone may have been replaced by one of them.
+type floor struct {
+	runID    string
+	replicas int
 }
 
-// replicasToAsk is replicasNeeded before the fact. It never waits for replicas that are not there.
-func (s *server) replicasToAsk(n *node, f floor) int {
-	known := n.survey.Load()
-	if known == nil || s.config.Replicas != 0 {
-		return s.replicasNeeded(f)
+func (f floor) after(r reply) floor {
+	if f.runID != r.runID {
+		return floor{r.runID, r.replicas}
 	}
-	return min(known.replicas, 1)
+	return floor{f.runID, max(f.replicas, r.replicas)}
+}
+
+// acksNeeded returns how many of so many replicas must confirm a write, if nothing else speaks for it.
+func (c *Config) acksNeeded(replicas int) int {
+	switch {
+	case c.Replicas == NoReplicas:
+		return 0
+	case c.Replicas > 0:
+		return c.Replicas
+	case c.Witness != nil: // the one that did not may be the one that sentinels promote
+		return replicas
+	}
+	return min(replicas, 1)
+}
+
+// acksToAwait goes by the replicas that are there now: waiting for others only takes time.
+func (s *server) acksToAwait(n *node) int {
+	if known := n.survey.Load(); known != nil {
+		return s.config.acksNeeded(known.replicas)
+	}
+	return s.config.acksNeeded(0)
 }
 
 // standsAlone reports whether a grant holds without a word from replicas or sentinels.
 func (s *server) standsAlone(f floor) bool {
-	return s.config.Replicas == NoReplicas || s.replicasNeeded(f) == 0 && s.config.Witness == nil
+	return s.config.Replicas == NoReplicas || s.config.acksNeeded(f.replicas) == 0 && s.config.Witness == nil
 }
 
 // confirm returns an error unless a grant or renewal will survive a failover.
 func (s *server) confirm(ctx context.Context, r reply, f floor) error {
 	f = f.after(r)
-	needed := s.replicasNeeded(f)
+	needed := s.config.acksNeeded(f.replicas)
 	if s.standsAlone(f) || needed > 0 && r.acks >= needed {
 		return nil
 	}
 	// The witness is asked in any case: that is how a connection to an old primary gets dropped.
-	if s.config.Witness != nil && s.config.Witness(ctx, r.runID) && s.config.Replicas == 0 {
+	if s.config.Witness != nil && s.config.Witness(ctx, r.runID, r.acks > 0) && s.config.Replicas == 0 {
 		return nil
 	}
 	if needed == 0 {

@@ -81,6 +81,9 @@ func element[T string | int64](values []any, i int) (value T) {
 	return value
 }
 
+// holds reports whether the caller has a place among the holders.
+func (r reply) holds() bool { return r.status == statusHeld || r.status == statusRevoked }
+
 func (r reply) queue() Queue {
 	q := Queue{Holders: r.holders, Place: r.place}
 	if e, err := parseEntry(r.oldest); err == nil {

@@ -29,8 +29,11 @@ func (s *server) persist(ctx context.Context, budget time.Duration, try func(dea
 		if failure == nil || !timedOut(err) || left >= patience { // a hurried last try has no news
 			failure = err
 		}
-		if !s.passing(err) || time.Until(end) < 2*pause || sleep(ctx, pause) != nil {
+		if !s.passing(err) || time.Until(end) < 2*pause {
 			return explain(failure)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return cutShort(explain(failure), err)
 		}
 	}
 }
@@ -85,6 +88,9 @@ func explain(err error) error {
 	}
 	return errorOf(ErrUnavailable, "%w", err)
 }
+
+// cutShort is an obstacle that outlasted the caller's context.
+func cutShort(obstacle, contextErr error) error { return kindError{obstacle, contextErr} }
 
 func sleep(ctx context.Context, d time.Duration) error {
 	select {

@@ -67,8 +67,9 @@ type seat struct {
 	mu    sync.Mutex
 	last  reply // the latest one with our entry in it
 	floor floor
-	// unanswered counts the calls that may have taken effect, or yet may, without our knowing.
+	// unanswered counts the calls that failed or are under way: they may take effect without our knowing.
 	unanswered atomic.Int32
+	vacant     atomic.Bool // the latest renewal found that this server of a quorum lacks our entry
 }
 
 func newSeat(s *server, a *ask, id string) *seat {
@@ -96,23 +97,29 @@ func (st *seat) state() (reply, floor) {
 func (st *seat) note(r reply) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if r.entry.text != "" {
+	if r.entry.text != "" && !st.fromEarlierRound(r) {
 		st.last, st.floor = r, st.floor.after(r)
 	}
 }
 
-func (st *seat) take(ctx context.Context) (r reply, err error) {
+func (st *seat) take(ctx context.Context) (reply, error) { return st.request(ctx, st.patience) }
+
+func (st *seat) request(ctx context.Context, p patience) (r reply, err error) {
 	s := st.server
 	var owner *node
 	// The last tenth of the time is kept for undoing a grant that we never heard of.
 	err = s.persist(ctx, s.config.Timeout*9/10, func(deadline time.Time) error {
+		if s.justLoaded() {
+			r = reply{status: statusStarting}
+			return nil
+		}
 		last, floor := st.state()
 		st.unanswered.Add(1)
 		r, err = s.attempt(deadline, call{script: acquireScript, keys: st.keys.all(st.id), floor: floor, args: func(n *node) []any {
 			owner = n
 			args := []any{
 				st.token, st.terms + " " + st.id + " " + st.details, s.surveyed(n), s.config.AllowEviction,
-				string(st.patience), st.waiterLease.Milliseconds(), last.entry.fence, s.wakeups.channelOn(n),
+				string(p), st.waiterLease.Milliseconds(), last.entry.fence, s.wakeups.channelOn(n),
 			}
 			for _, token := range st.within {
 				args = append(args, token)
@@ -144,14 +151,14 @@ func (st *seat) accept(woken entry) (reply, bool) {
 
 func (st *seat) renew(deadline time.Time) (reply, bool, error) {
 	last, floor := st.state()
-	if last.status != statusHeld {
+	if !last.holds() {
 		return reply{status: statusMissing}, false, nil // a server of a quorum that never granted
 	}
 	r, err := st.server.attempt(deadline, call{
 		script: renewScript, keys: []string{st.keys.lock, st.keys.state}, floor: floor,
 		args: fixed(st.token, last.entry.text, last.runID),
 	})
-	if r.status == statusHeld {
+	if r.holds() {
 		st.note(r)
 	}
 	if err != nil {
@@ -169,7 +176,7 @@ func (st *seat) leave(ctx context.Context, budget time.Duration, how ending, cod
 			return reply{status: statusMissing}, nil
 		}
 		own = ""
-	} else if last.status != statusHeld {
+	} else if !last.holds() {
 		own = ""
 	}
 	return st.server.run(ctx, budget, call{

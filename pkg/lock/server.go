@@ -21,6 +21,7 @@ type server struct {
 	reached   atomic.Bool
 	probing   atomic.Bool
 	canvassed atomic.Int32 // a quorum's calls that are under way
+	loading   atomic.Int64 // when the server last said that it was, as a clock.Time
 	latency   atomic.Int64 // of the latest script, as a time.Duration
 }
 
@@ -68,11 +69,14 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 	for range 4 { // two redirections, and a second go once the replicas are counted
 		req.args = c.args(n)
 		if c.script.grants {
-			req.replicas = s.replicasToAsk(n, c.floor)
+			req.replicas = s.acksToAwait(n)
 		}
 		sent := clock.Now()
 		r, err := n.run(req)
 		if err != nil {
+			if redis.IsLoadingError(err) {
+				s.loading.Store(int64(clock.Now()))
+			}
 			if !redis.IsTryAgainError(err) {
 				s.stale(ctx, err)
 			}
@@ -91,12 +95,12 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 		s.noteSurvey(n, &r)
 		s.learnTopology(r, c.script == renewScript || r.status == statusWaiting)
 		if r.status != statusHeld {
-			if r.status == statusWaiting && r.acks == 0 && s.config.Witness != nil {
-				s.config.Witness(ctx, r.runID) // or we could queue on a primary that has been replaced
+			if r.status == statusWaiting && r.acks < max(req.replicas, 1) && s.config.Witness != nil {
+				s.config.Witness(ctx, r.runID, false) // or we could queue on a primary that has been replaced
 			}
 			return r, nil
 		}
-		if s.replicasToAsk(n, c.floor) <= req.replicas {
+		if s.acksToAwait(n) <= req.replicas {
 			return r, s.confirm(ctx, r, c.floor)
 		}
 	}
@@ -133,6 +137,13 @@ func (s *server) learnTopology(r reply, staying bool) {
 		defer s.probing.Store(false)
 		_ = s.read(s.ctx, s.probe) // the next reply has us try again
 	}()
+}
+
+// justLoaded reports whether the server has only now read its data. That counts as uptime,
+// and may have used up the window in which holders find out about a restart.
+func (s *server) justLoaded() bool {
+	seen := clock.Time(s.loading.Load())
+	return seen != 0 && clock.Since(seen) < 2*time.Second
 }
 
 // receiptLife is how long, in ms, a call may still be replayed.

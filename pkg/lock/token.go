@@ -3,7 +3,6 @@ package lock
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/google/uuid"
@@ -29,7 +28,7 @@ func (c *Client) Extend(ctx context.Context, name, token string, ttl time.Durati
 			return Holder{}, notHeld(name)
 		}
 		if err := sleep(ctx, retryAfter); err != nil {
-			return Holder{}, fmt.Errorf("%w (%w)", ErrStarting, err)
+			return Holder{}, cutShort(ErrStarting, err)
 		}
 	}
 }
@@ -50,12 +49,12 @@ func (c *Client) Release(ctx context.Context, name, token, reason string) error 
 
 // Abandon releases for a holder or waiter that has died, without waiting for its lease to
 // run out. Call it only if its work is known to have stopped.
-func (c *Client) Abandon(ctx context.Context, name, token string) error {
+func (c *Client) Abandon(ctx context.Context, name, token string, outcome Outcome) error {
 	if err := cmp.Or(checkName(name), checkToken(token)); err != nil {
 		return err
 	}
 	_, err := c.operate(ctx, releaseScript, name, uuid.NewString(), func(s *server) []any {
-		return []any{token, "", string(endedLost), 0, s.receiptLife(), "", ""}
+		return []any{token, "", string(outcome.ending()), outcome.ExitCode, s.receiptLife(), "", ""}
 	})
 	return err
 }

@@ -36,7 +36,8 @@ func (b *ballot[T]) failure() error {
 
 // canvass asks all voters at once and returns when enough is known. The rest get as long again
 // as that took, so that a healthy server is rarely left behind and a silent one costs little.
-func canvass[V voter, T any](ctx context.Context, voters []V, ask func(context.Context, V) (T, error), enough func(*ballot[T]) bool) *ballot[T] {
+// A tieBreak other than 0 limits the wait once a majority has answered.
+func canvass[V voter, T any](ctx context.Context, voters []V, ask func(context.Context, V) (T, error), enough func(*ballot[T]) bool, tieBreak time.Duration) *ballot[T] {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	type result struct {
@@ -55,6 +56,7 @@ func canvass[V voter, T any](ctx context.Context, voters []V, ask func(context.C
 	}
 
 	b := &ballot[T]{servers: len(voters)}
+	var closing bool
 	var lastCall <-chan time.Time
 	for range voters {
 		select {
@@ -67,9 +69,12 @@ func canvass[V voter, T any](ctx context.Context, voters []V, ask func(context.C
 		case <-lastCall:
 			return b
 		}
-		if lastCall == nil && (enough(b) || len(b.failures) > b.servers-b.majority()) {
+		switch {
+		case !closing && (enough(b) || len(b.failures) > b.servers-b.majority()):
 			cancel() // no more retries
-			lastCall = time.After(min(time.Since(start), 50*time.Millisecond))
+			closing, lastCall = true, time.After(min(time.Since(start), 50*time.Millisecond))
+		case lastCall == nil && tieBreak > 0 && b.quorate():
+			lastCall = time.After(tieBreak)
 		}
 	}
 	return b
@@ -91,7 +96,7 @@ func gather[T any](ctx context.Context, servers []*server, ask func(context.Cont
 		answer, err := ask(ctx, servers[0])
 		return []T{answer}, err
 	}
-	b := canvass(ctx, servers, ask, (*ballot[T]).quorate)
+	b := canvass(ctx, servers, ask, (*ballot[T]).quorate, 0)
 	if !b.quorate() {
 		return nil, b.failure()
 	}
@@ -103,17 +108,19 @@ func vote[V voter](ctx context.Context, voters []V, ask func(context.Context, V)
 	if len(voters) == 1 {
 		return ask(ctx, voters[0])
 	}
-	b := canvass(ctx, voters, ask, func(b *ballot[reply]) bool {
-		_, decided := verdict(b)
-		return decided
-	})
-	if r, decided := verdict(b); decided {
+	b := canvass(ctx, voters, ask, decided, 0)
+	if r, ok := verdict(b); ok {
 		return r, nil
 	}
 	return reply{}, b.failure()
 }
 
-func verdict(b *ballot[reply]) (r reply, decided bool) {
+func decided(b *ballot[reply]) bool {
+	_, ok := verdict(b)
+	return ok
+}
+
+func verdict(b *ballot[reply]) (r reply, ok bool) {
 	if !b.quorate() {
 		return reply{}, false
 	}

@@ -74,35 +74,40 @@ local function prolong(e, ttl, may_shorten)
   store(e)
 end
 
-local function seat(e)
+local function add_holder(e)
   lock.holders, lock.limit, lock.fence = lock.holders + 1, e.limit, math.max(lock.fence, e.fence)
   mark_slot(e.slot, 'x')
   use_period(e)
 end
 
-local function unseat(e)
+local function remove_holder(e)
   call('HDEL', STATE, 'h:' .. e.token, 'r:' .. e.token)
   lock.holders = lock.holders - 1
-  mark_slot(e.slot, '.')
 end
 
 local function sweep()
+  local taken, last_slot = {}, 0
   lock.holders, lock.slots = 0, ''
   for _, e in ipairs(holders()) do
     lock.holders = lock.holders + 1
     if e.deadline < now then
-      unseat(e)
+      remove_holder(e)
       run_failed(e)
     else
       track(e.deadline)
-      mark_slot(e.slot, 'x')
+      taken[e.slot], last_slot = 'x', math.max(last_slot, e.slot)
     end
   end
+  for slot = 1, last_slot do
+    taken[slot] = taken[slot] or '.'
+  end
+  lock.slots = table.concat(taken, '', 1, last_slot)
 end
 
 -- Removes a holder before its time. NAME should not stay for that holder's deadline.
 local function dismiss(e)
-  unseat(e)
+  remove_holder(e)
+  mark_slot(e.slot, '.')
   if e.deadline == lock.latest and lock.holders > 0 and lock.holders <= FEW then
     sweep()
   end

@@ -34,7 +34,7 @@ local function admit(e)
   if e.limit > 0 then
     e.slot = find(lock.slots, '.', 1, true) or #lock.slots + 1
   end
-  seat(e)
+  add_holder(e)
   if has(e, RECORDED) then
     record('start', 0, e)
   end

@@ -14,7 +14,10 @@ local function own_entry(e, token, text, last_run_id)
   if not starting() or run_id == last_run_id or last_run_id == '' or key == 'foreign' then
     return nil
   end
-  local own, others = decode(token, text), holders()
+  local own = decode(token, text)
+  -- A crowd reclaims all at once, so each must not read all the others.
+  local room = not e and own.limit == lock.limit and own.limit ~= EXCLUSIVE and string.sub(lock.slots, own.slot, own.slot) ~= 'x'
+  local others = room and {} or holders()
   for _, other in ipairs(others) do
     if conflict(own, other) and other.fence > own.fence then
       return nil
@@ -25,7 +28,7 @@ local function own_entry(e, token, text, last_run_id)
       dismiss(other)
     end
   end
-  seat(own)
-  prolong(own, own.ttl)
+  add_holder(own)
+  store(own)
   return own
 end
