@@ -19,6 +19,7 @@ type arena struct {
 	end     time.Time
 
 	newRoute        func() route
+	links           []*redistest.Proxy
 	faults, outages []fault      // of one call, and of the servers
 	locks           *lock.Client // straight to a single server
 
@@ -58,6 +59,7 @@ func (a *arena) startSingle() *redistest.Server {
 	a.Cleanup(func() { a.locks.Close() })
 	a.newRoute = func() route {
 		link := redistest.NewProxy(a, server.Addr)
+		a.links = append(a.links, link)
 		return route{link.URL(), link}
 	}
 	a.faults = slices.Concat(a.faults, linkFaults, []fault{{name: "key deleted", fatal: true, strike: func(t trial) bool {
@@ -72,6 +74,9 @@ func (a *arena) startRestarting() {
 	restart := func(name string, how func()) fault {
 		return fault{name: name, restarts: true, strike: func(trial) bool {
 			how()
+			for _, link := range a.links {
+				link.Cut() // connections die with their server
+			}
 			server.WaitSettled()
 			time.Sleep(chaosLease / 4) // for a rival to get in, if it can
 			return true

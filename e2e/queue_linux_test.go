@@ -27,9 +27,10 @@ func TestStaleGrantIsNotTrusted(t *testing.T) {
 		"link silent":   func(_ *scene, _ *process, link *redistest.Proxy) { link.Silence(redistest.BothWays) },
 		// The wake-up then agrees with the last reply in all but its age.
 		"reply and wake-up late": func(s *scene, _ *process, link *redistest.Proxy) {
+			request := link.HoldRequest(isScript)
+			s.await("the waiter to ask again", request.Sprung)
 			link.Silence(redistest.ToClient)
-			link.ResetStats()
-			s.await("the waiter to ask again", func() bool { return link.Stats().Commands > 0 })
+			request.Release()
 		},
 	} {
 		parallel(t, name, func(t *testing.T) {

@@ -146,6 +146,13 @@ func (s *scene) awaitRenewals(n int) {
 	}
 }
 
+// restart returns when the server grants locks again. The holder's connections die with the old one.
+func (s *scene) restart(how func()) {
+	how()
+	s.link.Cut()
+	s.server.WaitSettled()
+}
+
 // do runs a command of rlock's that must succeed.
 func (s *scene) do(args ...string) {
 	s.Helper()

@@ -79,6 +79,20 @@ func TestForcedHolderHearsWhoAndWhy(t *testing.T) {
 	}
 }
 
+func TestRestartWhileARevokedJobCleansUp(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	s.hold(`trap 'echo >told' TERM; worker old & until wait; do :; done`, "--grace=10m")
+	s.server.Do("DEL", lockName)
+	s.expectFile("told", "\n")
+	s.restart(s.server.Restart)
+	s.expectHolder(s.holder)
+	s.queueRival()
+	s.holder.finish()
+	s.expectExit(s.holder, exitLost)
+	s.expectTakeover()
+}
+
 // The job is likely to end before a renewal can bring the news.
 func TestLossJustBeforeTheEndIsNoSuccess(t *testing.T) {
 	t.Parallel()

@@ -26,10 +26,7 @@ func TestJobRidesOut(t *testing.T) {
 			s.awaitFailedRenewal()
 			s.server.Resume()
 		},
-		"empty restart": func(s *scene) {
-			s.server.Restart()
-			s.server.WaitSettled()
-		},
+		"empty restart": func(s *scene) { s.restart(s.server.Restart) },
 	} {
 		parallel(t, name, func(t *testing.T) {
 			s := newScene(t)
@@ -55,8 +52,7 @@ func TestRestartBringsBackAnEarlierHolder(t *testing.T) {
 	s.do("release", lockName, "--token=earlier")
 	s.hold(stubborn)
 	s.queueRival()
-	s.server.RestartFromSnapshot()
-	s.server.WaitSettled()
+	s.restart(s.server.RestartFromSnapshot)
 	s.expectUndisturbed()
 }
 
