@@ -79,6 +79,10 @@ func (s *scene) hold(script string, flags ...string) {
 	}
 	flags = append([]string{longLease, "--grace=300ms"}, flags...)
 	s.holder = s.own(from.run(lockName, `echo $PPID >guardian; `+script, flags...))
+	s.await("the holder to start", func() bool { return s.entries("old") > 0 || s.holder.hasExited() })
+	if s.holder.hasExited() {
+		s.expectExit(s.holder, 0) // its workers may have been left running
+	}
 	s.awaitWork("old")
 }
 
