@@ -45,6 +45,7 @@ func newScene(t *testing.T) *scene {
 }
 
 func sceneWith(t *testing.T, env ...string) *scene {
+	env = append(env, "RLOCK_CONNECT_TIMEOUT=30s") // all scenes start at once, perhaps on a busy machine
 	s := &scene{T: t, site: site{dir: t.TempDir(), env: env}}
 	s.stdout = must(os.OpenFile(s.path("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))
 	t.Cleanup(func() { s.stdout.Close() })

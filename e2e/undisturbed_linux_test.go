@@ -65,7 +65,7 @@ func TestLostReply(t *testing.T) {
 			parallel(t, call+" "+how, func(t *testing.T) {
 				s := newScene(t)
 				trap := lose(s.link, match)
-				s.hold(stubborn)
+				s.hold(stubborn, "--connect-timeout=15s") // half of which it waits for a reply
 				s.queueRival()
 				s.expectUndisturbed()
 				if !trap.Sprung() || s.holder.said() != "" {
