@@ -75,7 +75,7 @@ func (l *link) receive(from net.Conn, queue chan<- packet, judge judge) {
 			queue <- p
 		}
 		if err != nil {
-			queue <- packet{}
+			queue <- packet{due: time.Now()}
 			return
 		}
 	}

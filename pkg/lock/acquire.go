@@ -18,6 +18,7 @@ const (
 	// maxOutage is how long a waiter carries on without reaching Redis: enough for a failover.
 	maxOutage = time.Minute
 
+	startingPoll           = 100 * time.Millisecond
 	firstPoll, slowestPoll = 4 * time.Millisecond, 600 * time.Millisecond
 )
 
@@ -166,7 +167,7 @@ func (w *wait) judge(r reply, err error) (pause time.Duration, obstacle error) {
 	case statusBusy:
 		return 0, &BusyError{Name: w.name, Queue: r.queue()}
 	case statusStarting:
-		return 100 * time.Millisecond, ErrStarting
+		return startingPoll, ErrStarting
 	case statusSkipped:
 		return 0, errorOf(ErrNotDue, "lock %q has had its run for this period", w.name)
 	case statusEvicting:

@@ -248,6 +248,19 @@ func TestHolderReclaimsAfterARestart(t *testing.T) {
 	}
 }
 
+func TestReclaimPastAConnectionThatDiedInSilence(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	lease := dial(t, lock.Config{}, proxy.URL()).hold("job", exclusive)
+	renews(t, lease, 1)
+	dead := proxy.HoldRequest(isScript)
+	redistest.Eventually(t, "a renewal is stuck", dead.Sprung)
+	server.Restart()
+	dial(t, lock.Config{}, server.URL()).refused("job", exclusive, lock.ErrBusy)
+	release(t, lease)
+}
+
 func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
 	t.Parallel()
 	server := settled(t)

@@ -27,10 +27,9 @@ type Lease struct {
 	deadline clock.Time // when someone else may get the lock
 	stopAt   clock.Time // when the context ends
 	renewAt  clock.Time
-	renewing bool
-	over     bool  // no more ticks
-	failure  error // of the latest renewal
-	failures int   // in a row
+	interval time.Duration // between renewals
+	over     bool          // no more ticks
+	failure  error         // of the latest renewal
 
 	release  sync.Mutex
 	finished bool
@@ -58,12 +57,11 @@ func (c *Client) startLease(ctx context.Context, w *wait, r reply, length time.D
 	if open {
 		c.leases[l] = struct{}{}
 	}
-	count := len(c.leases)
 	c.mu.Unlock()
 	if !open {
 		return nil, ErrClosed
 	}
-	l.confirmed(r.sent, length, count)
+	l.confirmed(r.sent, length)
 	if r.entry.status == entryGranted {
 		l.renewAt = clock.Now().Add(confirmAfter)
 	}
@@ -170,7 +168,7 @@ func (l *Lease) ranOut() error {
 	case l.failure != nil:
 		return &LostError{Name: l.name, why: "it could not be renewed in time: " + l.failure.Error()}
 	}
-	return &LostError{Name: l.name, why: "it was not renewed in time"}
+	return &LostError{Name: l.name, why: "it was not renewed in time: the server did not answer, or this process was stalled"}
 }
 
 // end ends the context and all renewals. The first cause stands.

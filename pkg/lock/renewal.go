@@ -16,37 +16,46 @@ const (
 	heartbeat = 900 * time.Millisecond
 	// slowestHeartbeat is for a client with thousands of leases.
 	slowestHeartbeat = 10 * time.Second
-	retryAfter       = 100 * time.Millisecond
+	// renewalPatience lets as many unanswered renewals overlap as there are lanes.
+	renewalPatience = 2 * time.Second
 	// confirmAfter is when a lock that was handed over gets its full TTL. Brief work is done by then.
 	confirmAfter = 2 * time.Millisecond
 )
 
 // confirmed notes that the server gave us length more time, in a call sent at the given instant.
-// The client has count leases. l.mu is held.
-func (l *Lease) confirmed(sent clock.Time, length time.Duration, count int) {
+// l.mu is held.
+func (l *Lease) confirmed(sent clock.Time, length time.Duration) {
 	drift := length/100 + 2*time.Millisecond
 	grace := min(cmp.Or(l.options.Grace, time.Second), length/3)
 	l.deadline = max(l.deadline, sent.Add(length-drift))
 	l.stopAt = max(l.stopAt, sent.Add(length-drift-grace))
 
 	interval := heartbeat
-	if spread := min(time.Duration(count)*time.Millisecond, slowestHeartbeat); spread > heartbeat {
+	if spread := min(time.Duration(l.client.leaseCount())*time.Millisecond, slowestHeartbeat); spread > heartbeat {
 		// Scattered, so that one of them still meets a restarted server within its window.
 		interval = spread - rand.N(spread/2)
 	}
-	l.renewAt = sent.Add(min(interval, l.options.TTL/3))
+	l.interval = min(interval, l.options.TTL/3)
+	l.renewAt = max(l.renewAt, sent.Add(l.interval))
+}
+
+func (c *Client) leaseCount() int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return len(c.leases)
 }
 
 // untilNextTick is never long, because Go's timers stand still while the machine sleeps. l.mu is held.
 func (l *Lease) untilNextTick() time.Duration {
 	next := l.stopAt
-	if !l.renewing && !l.options.Detached {
+	if !l.options.Detached {
 		next = min(next, l.renewAt)
 	}
 	return min(clock.Until(next), time.Second)
 }
 
-// tick ends the lease on time whatever a renewal's socket is doing: it sets the next tick before it renews.
+// tick sets the next tick before it renews. So the lease ends on time whatever a socket is doing, and
+// a renewal that hears nothing is soon joined by another, on a connection that may be alive.
 func (l *Lease) tick() {
 	l.mu.Lock()
 	now := clock.Now()
@@ -55,68 +64,53 @@ func (l *Lease) tick() {
 		l.end(l.ranOut())
 		return
 	}
-	due := !l.renewing && !l.options.Detached && now >= l.renewAt
-	l.renewing = l.renewing || due
+	due := !l.options.Detached && now >= l.renewAt
+	if due {
+		l.renewAt = now.Add(l.interval / 2)
+	}
 	l.timer.Reset(l.untilNextTick())
-	failures := l.failures
 	l.mu.Unlock()
 	if due {
-		l.renew(failures)
+		l.renew()
 	}
 }
 
-func (l *Lease) renew(failures int) {
+func (l *Lease) renew() {
 	c, start := l.client, time.Now()
-	r, restarted, err := l.claim.renew(start.Add(c.renewalPatience(l.options.TTL, failures)))
+	r, restarted, err := l.claim.renew(start.Add(renewalPatience))
 	if c.config.OnRenewal != nil {
 		c.config.OnRenewal(l.name, time.Since(start), err)
 	}
-	c.mu.Lock()
-	count := len(c.leases)
-	c.mu.Unlock()
-
-	l.mu.Lock()
-	if l.over {
-		l.mu.Unlock()
-		return
-	}
-	l.renewing, l.failure, l.failures = false, err, 0
-	switch {
-	case err != nil:
-		l.failures = failures + 1
-		l.renewAt = clock.Now().Add(min(retryAfter, l.options.TTL/20))
-	case r.status == statusRevoked || r.status == statusHeld && l.ctx.Err() != nil:
-		// It gets no more time, but must still reclaim what it has if the server restarts.
-		l.cancel(lostBy(l.name, r))
-		l.stopAt, l.renewAt = l.deadline, r.sent.Add(heartbeat)
-	case r.status == statusHeld:
-		l.confirmed(r.sent, l.options.TTL, count)
-		offer(l.renewed, struct{}{})
-	default:
-		l.deadline = clock.Now() // someone else may be in already
-		l.mu.Unlock()
+	if gone := l.heed(r, err); gone {
 		l.end(lostBy(l.name, r))
-		return
-	}
-	l.timer.Reset(l.untilNextTick())
-	l.mu.Unlock()
-	if restarted {
+	} else if restarted {
 		c.renewAll(r.runID)
 	}
 }
 
-// renewalPatience is short, so that a dead connection is replaced within a
-// restarted server's window, but allows for a link that is slow or has become so.
-func (c *Client) renewalPatience(ttl time.Duration, failures int) time.Duration {
-	var latency time.Duration
-	for _, s := range c.servers {
-		latency = max(latency, time.Duration(s.latency.Load()))
+// heed acts on the outcome of a renewal, and reports whether the lock is gone.
+func (l *Lease) heed(r reply, err error) (gone bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.over {
+		return false
 	}
-	patience := min(time.Second, ttl/4) + 4*latency
-	if failures%4 == 3 {
-		patience *= 4
+	switch l.failure = err; {
+	case err != nil:
+		l.renewAt = min(l.renewAt, clock.Now().Add(l.interval/9))
+	case r.status == statusHeld && l.ctx.Err() == nil:
+		l.confirmed(r.sent, l.options.TTL)
+		offer(l.renewed, struct{}{})
+	case r.holds():
+		// It gets no more time, but must still reclaim what it has if the server restarts.
+		l.cancel(lostBy(l.name, r))
+		l.stopAt, l.renewAt = l.deadline, r.sent.Add(l.interval)
+	default:
+		l.deadline = clock.Now() // someone else may be in already
+		return true
 	}
-	return patience
+	l.timer.Reset(l.untilNextTick())
+	return false
 }
 
 // renewAll has every lease reclaim its lock, once for each server that is new to us.

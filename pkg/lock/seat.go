@@ -97,7 +97,7 @@ func (st *seat) state() (reply, floor) {
 func (st *seat) note(r reply) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if r.entry.text != "" && !st.fromEarlierRound(r) {
+	if r.entry.text != "" && r.sent >= st.last.sent && !st.fromEarlierRound(r) {
 		st.last, st.floor = r, st.floor.after(r)
 	}
 }
@@ -109,9 +109,9 @@ func (st *seat) request(ctx context.Context, p patience) (r reply, err error) {
 	var owner *node
 	// The last tenth of the time is kept for undoing a grant that we never heard of.
 	err = s.persist(ctx, s.config.Timeout*9/10, func(deadline time.Time) error {
-		if s.justLoaded() {
+		if early, err := s.justLoaded(deadline, st.keys.lock); early || err != nil {
 			r = reply{status: statusStarting}
-			return nil
+			return err
 		}
 		last, floor := st.state()
 		st.unanswered.Add(1)

@@ -15,14 +15,14 @@ import (
 // server is one Redis, with its replicas or as a whole Cluster.
 type server struct {
 	topology
-	ctx       context.Context // ends when the client is closed
-	config    *Config
-	wakeups   *wakeups
-	reached   atomic.Bool
-	probing   atomic.Bool
-	canvassed atomic.Int32 // a quorum's calls that are under way
-	loading   atomic.Int64 // when the server last said that it was, as a clock.Time
-	latency   atomic.Int64 // of the latest script, as a time.Duration
+	ctx        context.Context // ends when the client is closed
+	config     *Config
+	wakeups    *wakeups
+	reached    atomic.Bool
+	probing    atomic.Bool
+	canvassed  atomic.Int32 // a quorum's calls that are under way
+	loading    atomic.Bool  // it said so to a call for a lock
+	quietUntil atomic.Int64 // a clock.Time
 }
 
 func newServer(ctx context.Context, rdb redis.UniversalClient, config *Config) (*server, error) {
@@ -74,8 +74,8 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 		sent := clock.Now()
 		r, err := n.run(req)
 		if err != nil {
-			if redis.IsLoadingError(err) {
-				s.loading.Store(int64(clock.Now()))
+			if redis.IsLoadingError(err) && c.script == acquireScript {
+				s.loading.Store(true)
 			}
 			if !redis.IsTryAgainError(err) {
 				s.stale(ctx, err)
@@ -87,7 +87,6 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 			continue
 		}
 		s.reached.Store(true)
-		s.latency.Store(int64(clock.Since(sent)))
 		r.sent = sent
 		if !c.script.grants {
 			return r, nil
@@ -139,11 +138,21 @@ func (s *server) learnTopology(r reply, staying bool) {
 	}()
 }
 
-// justLoaded reports whether the server has only now read its data. That counts as uptime,
-// and may have used up the window in which holders find out about a restart.
-func (s *server) justLoaded() bool {
-	seen := clock.Time(s.loading.Load())
-	return seen != 0 && clock.Since(seen) < 2*time.Second
+// justLoaded reports whether a server that we saw loading its data has only now finished. Loading
+// counts as uptime, and may have used up the window in which holders find out about a restart.
+func (s *server) justLoaded(deadline time.Time, key string) (bool, error) {
+	if s.loading.Load() {
+		ctx, cancel := context.WithDeadline(context.Background(), deadline)
+		defer cancel()
+		if err := s.reader().Exists(ctx, key).Err(); err != nil {
+			s.stale(ctx, err)
+			return false, err
+		}
+		s.quietUntil.Store(int64(clock.Now().Add(2 * time.Second)))
+		s.loading.Store(false)
+	}
+	until := clock.Time(s.quietUntil.Load())
+	return until != 0 && clock.Until(until) > 0, nil
 }
 
 // receiptLife is how long, in ms, a call may still be replayed.

@@ -27,7 +27,7 @@ func (c *Client) Extend(ctx context.Context, name, token string, ttl time.Durati
 		case r.status != statusStarting:
 			return Holder{}, notHeld(name)
 		}
-		if err := sleep(ctx, retryAfter); err != nil {
+		if err := sleep(ctx, startingPoll); err != nil {
 			return Holder{}, cutShort(ErrStarting, err)
 		}
 	}
