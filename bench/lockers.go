@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -129,10 +130,22 @@ func newRueidisLocker(addr string) (rueidislock.Locker, error) {
 	})
 }
 
+// rueidisLocker asks again after a second, since a waiter now and then misses the last release.
 func rueidisLocker(client rueidislock.Locker) locker {
 	return func(ctx context.Context, name string) (func() error, error) {
-		_, release, err := client.WithContext(ctx, name)
-		return func() error { release(); return nil }, err
+		for {
+			try, cancel := context.WithCancel(ctx)
+			impatience := time.AfterFunc(time.Second, cancel)
+			_, release, err := client.WithContext(try, name)
+			inTime := impatience.Stop()
+			if err == nil && inTime {
+				return func() error { release(); cancel(); return nil }, nil
+			}
+			cancel() // which also frees a lock that came too late
+			if inTime || ctx.Err() != nil {
+				return nil, cmp.Or(err, ctx.Err())
+			}
+		}
 	}
 }
 
