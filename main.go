@@ -1,8 +1,15 @@
 // Command rlock is flock for many machines: it holds a lock in Redis while a command runs.
+//
+// These spare each start some work that is meant for servers.
+//
+//go:debug containermaxprocs=0
+//go:debug updatemaxprocs=0
+//go:debug decoratemappings=0
 package main
 
 import (
 	"os"
+	"runtime"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -19,6 +26,7 @@ func main() {
 	case local.IsServer():
 		os.Exit(local.Serve())
 	default:
+		runtime.GOMAXPROCS(1) // our goroutines only take turns, which is quicker on one thread
 		job.Exit(cmd.Execute())
 	}
 }

@@ -108,11 +108,11 @@ func programName(command string) string {
 }
 
 func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
-	signals := job.Notify()
 	guardian, err := job.Start(writeWill(s.settings, o.name, o.Token))
 	if err != nil {
 		return err
 	}
+	signals := job.Notify() // after the guardian, whose start is what a short job waits for
 	lease, err := s.obtain(ctx, o.name, o.request, signals)
 	if end, ok := errors.AsType[exit](err); ok && errors.Is(end.reason, errUnsettled) {
 		return err // the guardian stays, to undo a grant that may still come

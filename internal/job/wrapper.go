@@ -60,7 +60,7 @@ func (g *Guardian) launch() error {
 
 	// Their end keeps its number, since 3 may be a descriptor meant for the job.
 	g.pid, err = syscall.ForkExec(self, []string{guardianName, strconv.Itoa(theirs)}, &syscall.ProcAttr{
-		Env:   os.Environ(),
+		Env:   append([]string{"GOMAXPROCS=1"}, os.Environ()...), // fewer threads to start; the job gets Spec.Env
 		Files: []uintptr{0, 1, 2},
 		Sys:   &syscall.SysProcAttr{Setpgid: true},
 	})

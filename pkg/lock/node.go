@@ -26,6 +26,7 @@ type request struct {
 	keys     []string
 	args     []any
 	replicas int  // how many to wait for
+	inFull   bool // the server has not seen the script after all
 	asking   bool // the slot is migrating to this node
 	ctx      context.Context
 	deadline time.Time // of ctx
@@ -35,6 +36,17 @@ type request struct {
 	err   error
 }
 
+// expectCached has scripts sent by their hash alone, which makes a hand-over quicker.
+// Where locks are waited for, the server has most likely seen them.
+func (n *node) expectCached(scripts ...*script) {
+	for _, s := range scripts {
+		if _, seen := n.cached.Load(s); !seen {
+			s.sha()
+			n.cached.Store(s, true)
+		}
+	}
+}
+
 func (n *node) run(req *request) (reply, error) {
 	way := &n.others
 	if req.script == renewScript {
@@ -42,7 +54,7 @@ func (n *node) run(req *request) (reply, error) {
 	}
 	way.send(req, n.exchange)
 	if redis.HasErrorPrefix(req.err, "NOSCRIPT") {
-		n.cached.Clear()
+		req.inFull = true
 		way.send(req, n.exchange)
 	}
 	return req.reply, req.err
@@ -69,7 +81,7 @@ func (n *node) exchange(batch []*request) {
 		if req.asking {
 			pipe.Do(ctx, "asking")
 		}
-		if _, seen := n.cached.LoadOrStore(req.script, true); seen {
+		if _, seen := n.cached.LoadOrStore(req.script, true); seen && !req.inFull {
 			results[i] = pipe.EvalSha(ctx, req.script.sha(), req.keys, req.args...)
 		} else {
 			results[i] = pipe.Eval(ctx, req.script.source(), req.keys, req.args...)

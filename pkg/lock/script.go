@@ -1,11 +1,13 @@
 package lock
 
 import (
+	"bytes"
 	"crypto/sha1"
 	"embed"
 	"encoding/hex"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 //go:embed lua/*.lua
@@ -38,22 +40,39 @@ func newScript(grants bool, files string) *script {
 	return &script{source: source, sha: sha, grants: grants}
 }
 
-// joinLua leaves out comments and indentation, so that a script fits in a
-// new connection's first flight of packets.
+// joinLua leaves out comments and most spaces. A new client sends a script whole,
+// and one that outgrew TCP's first flight of packets would cost a round trip.
 func joinLua(files []string) string {
-	var joined strings.Builder
+	joined := make([]byte, 0, firstFlight)
 	for _, name := range files {
 		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
 		if err != nil {
 			panic(err)
 		}
-		for line := range strings.Lines(string(text)) {
-			code, _, _ := strings.Cut(line, "-- ")
-			if code = strings.TrimSpace(code); code != "" && code != "--" {
-				joined.WriteString(code)
-				joined.WriteByte('\n')
-			}
+		for line := range bytes.Lines(text) {
+			code, _, _ := bytes.Cut(line, []byte("--"))
+			joined = appendTight(joined, code)
 		}
 	}
-	return joined.String()
+	return string(joined)
+}
+
+// firstFlight is ten segments of 1448 bytes.
+const firstFlight = 14480
+
+// appendTight appends a line of Lua with only the spaces that are in strings or between words.
+func appendTight(to, line []byte) []byte {
+	word := func(c byte) bool { return c == '_' || unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) }
+	inString, spaced := false, true
+	for _, c := range line {
+		if inString = inString != (c == '\''); !inString && unicode.IsSpace(rune(c)) {
+			spaced = true
+			continue
+		}
+		if spaced && word(c) && len(to) > 0 && word(to[len(to)-1]) {
+			to = append(to, ' ')
+		}
+		to, spaced = append(to, c), false
+	}
+	return to
 }

@@ -132,6 +132,7 @@ func (st *seat) request(ctx context.Context, p patience) (r reply, err error) {
 		return err
 	})
 	if err == nil && r.status == statusWaiting {
+		owner.expectCached(renewScript, releaseScript)
 		s.wakeups.listenOn(s.ctx, owner, s.config.Timeout)
 	}
 	return r, err

@@ -38,6 +38,15 @@ func TestFormat1IsRead(t *testing.T) {
 	}
 }
 
+func TestScriptsFitTheFirstFlight(t *testing.T) {
+	const keysAndArguments = 600
+	for _, s := range []*script{acquireScript, renewScript, extendScript, releaseScript, revokeScript, evictScript} {
+		if size := len(s.source()); size+keysAndArguments > firstFlight {
+			t.Errorf("a script has %d bytes", size)
+		}
+	}
+}
+
 func FuzzStoredText(f *testing.F) {
 	for _, seed := range []string{storedEntry, storedSummary, storedMarker, storedEnd, "", "1", "1 forced 1 0 \nnull", "held 1 2 x"} {
 		f.Add(seed)
