@@ -36,6 +36,7 @@ func libraryTable() table {
 		rate("1.3× the best peer; aim 95% of one per round trip"),
 		figure{name: "longest wait", unit: "ms", target: "5× the best peer; aim 10×"})
 	add("goroutines", "100 goroutines of one client on one lock", loopback, retriesAndPools, goroutines.trial(0.5), rate("2× spin", "spin", bestPeer))
+	add("goroutines-eager", "The same with peers that retry at once", loopback, retries[:1], goroutines.trial(0.5), rate("", "spin"))
 	add("goroutines", "100 goroutines of one client on one lock", distant, retriesAndPools, goroutines.trial(0.5), rate("aim 2× spin", "spin", bestPeer))
 	add("locks", "64 goroutines on 64 locks", loopback, pools, locks.trial(0.3), rate("aim above 1× the best peer"))
 	add("locks", "64 goroutines on 64 locks", distant, pools, locks.trial(0.3), rate("1× rueidislock", "rueidislock", bestPeer))

@@ -1,6 +1,9 @@
 package lock
 
-import "sync"
+import (
+	"runtime"
+	"sync"
+)
 
 const (
 	// maxLanes is how many pipelines of one kind may be on their way to a node, each on its own connection.
@@ -8,45 +11,64 @@ const (
 	maxBatch = 256
 )
 
-// lanes sends a call at once if one of them is free. Otherwise the call
-// joins a batch, which one of its callers sends for all.
+// lanes sends a lone call at once. When there are more, the first gathers
+// a batch and sends it for all, as soon as a lane is free.
 type lanes struct {
 	mu      sync.Mutex
-	busy    int
+	busy    int // lanes
+	sending int // calls
 	backlog []*request
+	leader  bool // someone in the backlog has a lane, and is about to use it
 }
 
 func (l *lanes) send(req *request, exchange func([]*request)) {
-	batch := []*request{req}
 	l.mu.Lock()
-	if l.busy < maxLanes {
-		l.busy++
+	crowded := l.busy > 0
+	l.backlog = append(l.backlog, req)
+	if l.appoint() {
 		l.mu.Unlock()
 	} else {
-		req.turn = make(chan []*request, 1)
-		l.backlog = append(l.backlog, req)
+		req.turn = make(chan bool, 1)
 		l.mu.Unlock()
-		if batch = <-req.turn; batch == nil {
+		if leads := <-req.turn; !leads {
 			return
 		}
 	}
+	if crowded {
+		runtime.Gosched() // callers that are about to ask can then come along
+	}
+
+	l.mu.Lock()
+	// An even share, so that the server works on one batch while others travel.
+	size := min(len(l.backlog), maxBatch, 1+(len(l.backlog)+l.sending)/(maxLanes-1))
+	batch := l.backlog[:size:size]
+	l.backlog, l.sending, l.leader = l.backlog[size:], l.sending+size, false
+	l.wakeLeader()
+	l.mu.Unlock()
+
 	exchange(batch)
-	l.passLaneOn()
+
+	l.mu.Lock()
+	l.busy, l.sending = l.busy-1, l.sending-size
+	l.wakeLeader()
+	l.mu.Unlock()
 	for _, other := range batch[1:] {
-		other.turn <- nil
+		other.turn <- false
 	}
 }
 
-func (l *lanes) passLaneOn() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	size := min(len(l.backlog), maxBatch)
-	if size == 0 {
-		l.busy--
-		l.backlog = nil
-		return
+// appoint gives a free lane to the first call in the backlog, unless it has one. l.mu is held.
+func (l *lanes) appoint() bool {
+	if l.leader || l.busy == maxLanes || len(l.backlog) == 0 {
+		return false
 	}
-	batch := l.backlog[:size:size]
-	l.backlog = l.backlog[size:]
-	batch[0].turn <- batch
+	l.leader = true
+	l.busy++
+	return true
+}
+
+func (l *lanes) wakeLeader() {
+	if l.appoint() {
+		l.backlog[0].turn <- true
+	}
 }

@@ -31,7 +31,7 @@ type request struct {
 	ctx      context.Context
 	deadline time.Time // of ctx
 
-	turn  chan []*request // receives nil when the request is done, or a batch to send
+	turn  chan bool // true: send the next batch; false: someone else has sent this request
 	reply reply
 	err   error
 }
