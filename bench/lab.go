@@ -101,6 +101,7 @@ func (l *lab) background(scope redistest.T, cmd *exec.Cmd) {
 	l.must(cmd.Start())
 	scope.Cleanup(func() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
+		defer time.AfterFunc(3*time.Second, func() { _ = cmd.Process.Kill() }).Stop() // consul can hang as it leaves
 		_ = cmd.Wait()
 	})
 }
