@@ -1,8 +1,6 @@
 package e2e
 
 import (
-	"fmt"
-	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -31,8 +29,8 @@ type fault struct {
 // stall lasts for less or more than a lease.
 func (t trial) stall() { time.Sleep(t.upTo(chaosLease * 3 / 2)) }
 
-// The promise does not cover the death of both wrapper and guardian on a terminal, for a
-// worker that has left the job's process group, or just as the job starts. None of that is done here.
+// The promise does not cover the death of both wrapper and guardian on a terminal, or for
+// a worker that has left the job's process group. So no job here has either.
 var processFaults = []fault{
 	{name: "wrapper killed", fatal: true, strike: func(t trial) bool { return send(syscall.SIGKILL, t.Process) }},
 	{name: "wrapper killed while starting or waiting", early: true, fatal: true, strike: func(t trial) bool {
@@ -40,10 +38,7 @@ var processFaults = []fault{
 		return send(syscall.SIGKILL, t.Process)
 	}},
 	{name: "guardian killed", fatal: true, strike: func(t trial) bool { return send(syscall.SIGKILL, t.guardian) }},
-	{name: "both killed", fatal: true, strike: func(t trial) bool {
-		t.awaitTripwire()
-		return killTogether(t.Process, t.guardian)
-	}},
+	{name: "both killed", fatal: true, strike: func(t trial) bool { return killTogether(t.Process, t.guardian) }},
 
 	{name: "wrapper frozen", cutsOff: true, strike: trial.freeze},
 	{name: "wrapper frozen while starting or waiting", early: true, cutsOff: true, strike: func(t trial) bool {
@@ -60,18 +55,6 @@ var processFaults = []fault{
 
 	{name: "released by token", fatal: true, strike: func(t trial) bool { return t.release("--token", t.token) }},
 	{name: "released by force", fatal: true, strike: func(t trial) bool { return t.release("--force") }},
-}
-
-// awaitTripwire sits out the instant after COMMAND's start in which the kernel has no orders yet
-// to kill its group. The guardian lets go of the job's stdout only after it has given them.
-func (t trial) awaitTripwire() {
-	for {
-		stdout, err := os.Readlink(fmt.Sprintf("/proc/%d/fd/1", t.guardian.Pid))
-		if err != nil || stdout == os.DevNull {
-			return
-		}
-		time.Sleep(time.Millisecond)
-	}
 }
 
 func (t trial) freeze() bool {

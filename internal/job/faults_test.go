@@ -3,6 +3,7 @@ package job
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -194,6 +195,28 @@ func TestBothKilled(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
 	r := begin(t, options{}, `("$SELF" work orphan &); "$SELF" work child; true`, "orphan", "child")
+	r.awaitMore("deadlines", 1)
+	wrapper, guardian := r.pids()
+	send(syscall.SIGSTOP, wrapper)
+	send(syscall.SIGKILL, guardian, wrapper)
+	r.awaitNoWorkers()
+}
+
+func TestBothKilledAsTheJobStarts(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	const script = `(sleep 5; echo survived) & read _ _ _ wrapper _ </proc/$PPID/stat; echo killing; kill -STOP $PPID; kill -KILL $wrapper $PPID`
+	for range 30 {
+		if got, _ := prepare(t, options{}, "sh", "-c", script).output(); strings.TrimSpace(got) != "killing" {
+			t.Fatalf("the job said %q", got)
+		}
+	}
+}
+
+func TestBothKilledUnderTimeout(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	r := begin(t, options{}, `exec timeout 1000 sh -c '"$SELF" work child; true'`, "child")
 	r.awaitMore("deadlines", 1)
 	wrapper, guardian := r.pids()
 	send(syscall.SIGSTOP, wrapper)

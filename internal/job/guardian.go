@@ -62,8 +62,8 @@ type plan struct {
 	args, env      []string
 	grace, timeout time.Duration
 	leaveRunning   bool
-	callerGroup    int  // the wrapper's process group
-	onTerminal     bool // the job joins callerGroup, to share the terminal with it
+	callerGroup    int // the wrapper's process group
+	group          int // for the job: callerGroup on a terminal, to share it; 0 for a new one
 }
 
 // A supervisor is the guardian's state. One goroutine runs it.
@@ -111,21 +111,21 @@ func (s *supervisor) run(p plan, d deadline) *message {
 		return newMessage(msgResult).putResult(Result{Lost: true, Unstarted: true})
 	}
 	attr := jobAttr()
-	if p.onTerminal {
-		attr.Pgid = p.callerGroup
+	attr.Pgid = p.group
+	ownGroup := p.group != p.callerGroup
+	if ownGroup {
+		s.kernel.killWithUs(p.group, 0)
 	}
 	pid, errno := spawn(p.args, p.env, attr)
 	if errno != 0 {
 		return newMessage(msgExecFailed).putInt(int64(errno))
 	}
-	if !p.onTerminal {
-		// The group exists only now. Had the wrapper and we both been killed since
-		// the spawn, COMMAND would have died with us, but not what it had forked.
-		s.kernel.killWithUs(pid)
+	if ownGroup {
+		s.kernel.killWithUs(p.group, pid)
 	}
 	s.started = true
 	s.link.send(newMessage(msgStarted).putInt(int64(pid)))
-	s.tree.follow(pid, !p.onTerminal)
+	s.tree.follow(pid, p.group)
 	if p.timeout > 0 {
 		s.timeoutAt = after(p.timeout)
 	}

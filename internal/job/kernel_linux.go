@@ -16,20 +16,13 @@ import (
 // kernel holds the orders that Linux carries out for a guardian that is frozen or dead.
 type kernel struct {
 	wake, kill timer
-	// tripwire is a pipe that only the guardian holds. Whichever end closes first
-	// when it dies, the other one signals its owner, the job's group.
-	tripwire [2]int
+	// COMMAND starts in the reserved group, but may start one of its own, as timeout(1) does.
+	reserved, commands tripwire
 }
 
 func (k *kernel) open() error {
 	_ = os.WriteFile("/proc/self/comm", []byte(guardianName), 0) // or top would show "exe"
-	if err := errors.Join(k.wake.create(unix.SIGCONT), k.kill.create(unix.SIGKILL)); err != nil {
-		return err
-	}
-	if err := unix.Pipe2(k.tripwire[:], unix.O_CLOEXEC); err != nil {
-		return os.NewSyscallError("pipe2", err)
-	}
-	return errors.Join(k.setTripwire(unix.F_SETSIG, int(unix.SIGKILL)), k.setTripwire(unix.F_SETFL, unix.O_ASYNC))
+	return errors.Join(k.wake.create(unix.SIGCONT), k.kill.create(unix.SIGKILL), k.reserved.create(), k.commands.create())
 }
 
 // wakeUsAt orders a SIGCONT, which also thaws a guardian that was stopped.
@@ -38,23 +31,46 @@ func (k *kernel) wakeUsAt(t clock.Time) { k.wake.set(t) }
 // killUsAt orders our own death, which takes the job along.
 func (k *kernel) killUsAt(t clock.Time) { k.kill.set(t) }
 
-// killWithUs orders SIGKILL for a process group at our death.
-func (k *kernel) killWithUs(group int) { _ = k.setTripwire(unix.F_SETOWN, -group) }
+// killWithUs orders SIGKILL, at our death, for the job's group and for any that COMMAND leads.
+func (k *kernel) killWithUs(group, command int) {
+	_ = errors.Join(k.reserved.set(unix.F_SETOWN, -group), k.commands.set(unix.F_SETOWN, -command))
+}
 
 // standDown cancels all orders.
 func (k *kernel) standDown() {
 	k.wakeUsAt(never)
 	k.killUsAt(never)
-	k.killWithUs(0)
+	k.killWithUs(0, 0)
 }
 
-func (k *kernel) setTripwire(command, value int) error {
-	for _, end := range k.tripwire {
+// A tripwire is a pipe that only the guardian holds. Whichever end closes first
+// when it dies, the other one signals its owner, a process group.
+type tripwire [2]int
+
+func (t *tripwire) create() error {
+	if err := unix.Pipe2(t[:], unix.O_CLOEXEC); err != nil {
+		return os.NewSyscallError("pipe2", err)
+	}
+	return errors.Join(t.set(unix.F_SETSIG, int(unix.SIGKILL)), t.set(unix.F_SETFL, unix.O_ASYNC))
+}
+
+func (t *tripwire) set(command, value int) error {
+	for _, end := range t {
 		if _, err := unix.FcntlInt(uintptr(end), command, value); err != nil {
 			return os.NewSyscallError("fcntl", err)
 		}
 	}
 	return nil
+}
+
+// reserveGroup makes a process group for the job ahead of time, so that the order to kill it can
+// be given before there is anything to escape. It lasts until its dead leader is reaped.
+func reserveGroup(self string) (leader int, err error) {
+	leader, err = syscall.ForkExec(self, []string{guardianName, ""}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setpgid: true}})
+	if err != nil {
+		return 0, err
+	}
+	return leader, syscall.Kill(leader, syscall.SIGKILL)
 }
 
 // jobAttr has COMMAND itself killed at our death, whatever its group.

@@ -20,7 +20,10 @@ func (k *kernel) open() error {
 
 func (k *kernel) wakeUsAt(t clock.Time) { k.alarm.Reset(clock.Until(t)) }
 func (k *kernel) killUsAt(clock.Time)   {}
-func (k *kernel) killWithUs(int)        {}
+func (k *kernel) killWithUs(_, _ int)   {}
 func (k *kernel) standDown()            { k.alarm.Stop() }
+
+// reserveGroup leaves COMMAND to start a group of its own.
+func reserveGroup(string) (leader int, err error) { return 0, nil }
 
 func jobAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

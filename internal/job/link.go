@@ -137,14 +137,14 @@ func (m *message) deadline() deadline {
 func (m *message) putPlan(p plan) *message {
 	return m.putTexts(p.args).putTexts(p.env).
 		putInt(int64(p.grace)).putInt(int64(p.timeout)).putBool(p.leaveRunning).
-		putInt(int64(p.callerGroup)).putBool(p.onTerminal)
+		putInt(int64(p.callerGroup)).putInt(int64(p.group))
 }
 
 func (m *message) plan() plan {
 	return plan{
 		args: m.texts(), env: m.texts(),
 		grace: time.Duration(m.int()), timeout: time.Duration(m.int()), leaveRunning: m.bool(),
-		callerGroup: int(m.int()), onTerminal: m.bool(),
+		callerGroup: int(m.int()), group: int(m.int()),
 	}
 }
 

@@ -47,10 +47,13 @@ func (t *tree) adoptOrphans() error {
 	return becomeSubreaper()
 }
 
-func (t *tree) follow(command int, ownGroup bool) {
+// follow notes that COMMAND has started, in the given group or, for 0, at the head of a new one.
+func (t *tree) follow(command, group int) {
 	t.command, t.seen = command, map[int]bool{command: true}
-	if ownGroup {
+	if group == 0 {
 		t.group = command
+	} else if group != t.callerGroup {
+		t.group = group
 	}
 }
 
@@ -76,7 +79,7 @@ func (t *tree) reap() (reaped bool) {
 			t.command, t.status = 0, status
 		}
 	}
-	if t.group != 0 && t.command == 0 && errors.Is(unix.Kill(-t.group, 0), unix.ESRCH) {
+	if t.group != 0 && errors.Is(unix.Kill(-t.group, 0), unix.ESRCH) {
 		t.group = 0 // the number is free for anyone to use
 	}
 	return reaped

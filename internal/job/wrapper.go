@@ -22,6 +22,7 @@ const (
 // Guardian is the wrapper's handle on its guardian process. It runs one job.
 type Guardian struct {
 	pid      int // 0 once reaped
+	leader   int // of the group reserved for the job; 0 once reaped
 	link     link
 	tree     tree // what we must kill if the guardian dies
 	terminal terminal
@@ -31,22 +32,27 @@ type Guardian struct {
 // process dies before Close, the guardian stops the job and carries out the will.
 func Start(will []byte) (*Guardian, error) {
 	g := &Guardian{tree: tree{callerGroup: syscall.Getpgrp()}}
-	if err := g.launch(); err != nil {
+	self, err := executable()
+	if err == nil {
+		err = g.launch(self)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("start the guardian: %w", err)
 	}
 	g.link.send(&message{kind: msgWill, body: will})
-	g.terminal = openTerminal()
+	if g.terminal = openTerminal(); !g.terminal.present() {
+		if g.leader, err = reserveGroup(self); err != nil {
+			g.Close()
+			return nil, fmt.Errorf("make a process group: %w", err)
+		}
+	}
 	// A message of ours to a closed pipe must not end us, and so the job. The
 	// guardian is already running, so the job does not inherit this.
 	signal.Ignore(syscall.SIGPIPE)
 	return g, nil
 }
 
-func (g *Guardian) launch() error {
-	self, err := executable()
-	if err != nil {
-		return err
-	}
+func (g *Guardian) launch(self string) error {
 	if err := g.tree.adoptOrphans(); err != nil {
 		return err
 	}
@@ -94,11 +100,15 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 		return Result{Lost: true, Unstarted: true}, nil
 	default:
 	}
+	group := g.leader
+	if g.terminal.present() {
+		group = g.tree.callerGroup
+	}
 	current := deadlineOf(spec.Lease)
 	g.send(newMessage(msgStart).putPlan(plan{
 		args: spec.Args, env: spec.Env,
 		grace: spec.Grace, timeout: spec.Timeout, leaveRunning: spec.LeaveRunning,
-		callerGroup: g.tree.callerGroup, onTerminal: g.terminal.present(),
+		callerGroup: g.tree.callerGroup, group: group,
 	}).putDeadline(current))
 
 	var settled, recheck <-chan time.Time
@@ -119,6 +129,7 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 		case sig := <-spec.Signals:
 			g.passOn(sig.(syscall.Signal))
 		case <-settled:
+			g.reapLeader()
 			dropPipes(syscall.Stderr)
 			g.terminal.postWitness()
 		case m, alive := <-g.link.inbox:
@@ -130,7 +141,7 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 				for len(spec.Signals) > 0 { // these may be older than COMMAND
 					g.passOn((<-spec.Signals).(syscall.Signal))
 				}
-				g.tree.follow(int(m.int()), !g.terminal.present())
+				g.tree.follow(int(m.int()), group)
 				settled = time.After(settleTime)
 			case msgNotice:
 				spec.Notice(m.text())
@@ -180,8 +191,16 @@ func (g *Guardian) Close() {
 	// Unreaped, it would hide the job's CPU time from time(1), and stay a zombie
 	// in a container that has no init.
 	wait(g.pid)
+	g.reapLeader()
 	g.pid = 0
 	g.link.socket.Close()
+}
+
+func (g *Guardian) reapLeader() {
+	if g.leader != 0 {
+		wait(g.leader)
+		g.leader = 0
+	}
 }
 
 // wait reaps a child.
