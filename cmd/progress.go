@@ -14,27 +14,34 @@ type progress struct {
 	*console
 	name  string
 	began time.Time
-	queue atomic.Pointer[lock.Queue]
+	news  atomic.Pointer[news]
 
 	logged   string // what the last line in the log was about
 	loggedAt time.Time
 }
 
-func (p *progress) hear(queue lock.Queue) { p.queue.Store(&queue) }
+type news struct {
+	queue lock.Queue
+	at    time.Time
+}
+
+func (p *progress) hear(queue lock.Queue) { p.news.Store(&news{queue, time.Now()}) }
 
 func (p *progress) show() {
-	queue := p.queue.Load()
-	if queue == nil {
+	latest := p.news.Load()
+	if latest == nil {
 		return
 	}
+	queue := latest.queue
+	queue.HeldFor += time.Since(latest.at)
 	place := ""
 	if queue.Place > 0 {
 		place = fmt.Sprintf(", number %d in the queue", queue.Place)
 	}
-	line := fmt.Sprintf("waiting for %q (%s%s): %s", p.name, p.waited(), place, describeQueue(*queue, true))
+	line := fmt.Sprintf("waiting for %q (%s%s): %s", p.name, p.waited(), place, describeQueue(queue, true))
 	if isScreen(p.stderr) {
 		p.statusf("%s", line)
-	} else if state := place + describeQueue(*queue, false); state != p.logged || time.Since(p.loggedAt) >= time.Minute {
+	} else if state := place + describeQueue(queue, false); state != p.logged || time.Since(p.loggedAt) >= time.Minute {
 		p.logged, p.loggedAt = state, time.Now()
 		p.notef("%s", line)
 	}
