@@ -277,9 +277,9 @@ func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
 
 func TestSlowLoadLetsTheHolderStopFirst(t *testing.T) {
 	t.Parallel()
-	server := settled(t, "--key-load-delay", "20000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no")
-	for i := range 200 { // four seconds' worth
-		server.Do("set", strconv.Itoa(i), strings.Repeat("x", 1100))
+	server := settled(t, "--key-load-delay", "200000", "--rdbcompression", "no")
+	for i := range 20 { // four seconds' worth; a loading server answers once every 2 MiB
+		server.Do("set", strconv.Itoa(i), strings.Repeat("x", 2<<20))
 	}
 	server.Save()
 	lease := dial(t, lock.Config{}, server.URL()).hold("job", exclusive)
