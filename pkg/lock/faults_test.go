@@ -155,6 +155,7 @@ func TestHandOverNeedsNoReply(t *testing.T) {
 	for len(heard) > 0 {
 		<-heard
 	}
+	receive(t, "a poll", heard) // the subscription may yet prompt another at once
 	receive(t, "a poll, after which the next is far off", heard)
 	proxy.Silence(redistest.ToServer)
 	release(t, lease)
