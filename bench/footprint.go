@@ -61,14 +61,14 @@ func (l *lab) footprint(ahead int, length time.Duration) []float64 {
 	}
 }
 
-// withChildren returns the directories in /proc of a process and its children.
+// withChildren returns the directories in /proc of a process and its living children.
 func (l *lab) withChildren(pid int) []string {
 	dirs := []string{"/proc/" + strconv.Itoa(pid)}
 	files, err := filepath.Glob("/proc/[0-9]*/status")
 	l.must(err)
 	for _, file := range files {
 		status, _ := os.ReadFile(file) // others' processes come and go
-		if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", pid)) {
+		if strings.Contains(string(status), fmt.Sprintf("\nPPid:\t%d\n", pid)) && !strings.Contains(string(status), "(zombie)") {
 			dirs = append(dirs, filepath.Dir(file))
 		}
 	}
