@@ -25,11 +25,10 @@ type request struct {
 	script   *script
 	keys     []string
 	args     []any
-	replicas int  // how many to wait for
-	inFull   bool // the server has not seen the script after all
-	asking   bool // the slot is migrating to this node
-	ctx      context.Context
-	deadline time.Time // of ctx
+	replicas int             // how many to wait for
+	inFull   bool            // the server has not seen the script after all
+	asking   bool            // the slot is migrating to this node
+	ctx      context.Context // always has a deadline
 
 	turn  chan bool // true: send the next batch; false: someone else has sent this request
 	reply reply
@@ -63,10 +62,10 @@ func (n *node) run(req *request) (reply, error) {
 // exchange sends a batch as one pipeline. WAIT speaks only for the writes of
 // its own connection, so it must be part of the same one.
 func (n *node) exchange(batch []*request) {
-	ctx, deadline, replicas := batch[0].ctx, batch[0].deadline, 0
+	ctx, deadline, replicas := batch[0].ctx, time.Time{}, 0
 	for _, req := range batch {
-		if req.deadline.After(deadline) {
-			ctx, deadline = req.ctx, req.deadline
+		if own, _ := req.ctx.Deadline(); own.After(deadline) {
+			ctx, deadline = req.ctx, own
 		}
 		replicas = max(replicas, req.replicas)
 	}

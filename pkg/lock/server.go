@@ -65,7 +65,7 @@ func (s *server) attempt(deadline time.Time, c call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	req := &request{script: c.script, keys: c.keys, ctx: ctx, deadline: deadline}
+	req := &request{script: c.script, keys: c.keys, ctx: ctx}
 	for range 4 { // two redirections, and a second go once the replicas are counted
 		req.args = c.args(n)
 		if c.script.grants {
