@@ -191,14 +191,20 @@ func TestGuardianFrozen(t *testing.T) {
 	r.expect(lost(endedBy(syscall.SIGKILL)))
 }
 
-func TestBothKilled(t *testing.T) {
-	t.Parallel()
-	needsLinux(t)
-	r := begin(t, options{}, `("$SELF" work orphan &); "$SELF" work child; true`, "orphan", "child")
+// killBoth freezes the wrapper first, so that it cannot stand in for the guardian.
+func (r *trial) killBoth() {
+	r.Helper()
 	r.awaitMore("deadlines", 1)
 	wrapper, guardian := r.pids()
 	send(syscall.SIGSTOP, wrapper)
 	send(syscall.SIGKILL, guardian, wrapper)
+}
+
+func TestBothKilled(t *testing.T) {
+	t.Parallel()
+	needsLinux(t)
+	r := begin(t, options{}, `("$SELF" work orphan &); "$SELF" work child; true`, "orphan", "child")
+	r.killBoth()
 	r.awaitNoWorkers()
 }
 
@@ -217,10 +223,7 @@ func TestBothKilledUnderTimeout(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
 	r := begin(t, options{}, `exec timeout 1000 sh -c '"$SELF" work child; true'`, "child")
-	r.awaitMore("deadlines", 1)
-	wrapper, guardian := r.pids()
-	send(syscall.SIGSTOP, wrapper)
-	send(syscall.SIGKILL, guardian, wrapper)
+	r.killBoth()
 	r.awaitNoWorkers()
 }
 
