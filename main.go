@@ -10,6 +10,7 @@ package main
 import (
 	"os"
 	"runtime"
+	"time"
 
 	"github.com/redis/go-redis/v9/logging"
 
@@ -26,7 +27,8 @@ func main() {
 	case local.IsServer():
 		os.Exit(local.Serve())
 	default:
-		runtime.GOMAXPROCS(1) // our goroutines only take turns, which is quicker on one thread
+		// Once the start is over our goroutines only take turns, which is quicker on one thread.
+		time.AfterFunc(10*time.Millisecond, func() { runtime.GOMAXPROCS(1) })
 		job.Exit(cmd.Execute())
 	}
 }

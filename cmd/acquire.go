@@ -13,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -85,7 +84,8 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) err
 		return usagef("stdout is closed, so nobody would get the token").hint("pass --token-file or --token")
 	}
 	signal.Ignore(syscall.SIGPIPE) // we must live to give the lock back
-	lease, err := s.obtain(ctx, name, o.request, job.Notify())
+	s.signals()                    // from before the request: we have no guardian to undo a grant
+	lease, err := s.obtain(ctx, name, o.request)
 	if err != nil {
 		return err
 	}

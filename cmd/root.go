@@ -3,22 +3,27 @@ package cmd
 
 import (
 	"os"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/job"
 )
 
 // app is what every command works with.
 type app struct {
 	console
-	systemConfig string // the path of the machine's config file
+	systemConfig string                        // the path of the machine's config file
+	guardian     func() (*job.Guardian, error) // starts it on the first call
 }
 
 func newApp() *app {
 	return &app{
 		console:      console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, started: time.Now()},
 		systemConfig: "/etc/rlock/config.yaml",
+		guardian:     sync.OnceValues(job.Start),
 	}
 }
 
@@ -26,6 +31,9 @@ func newApp() *app {
 // the exit code, and the signal that it stands for, if any.
 func Execute() (code int, sig syscall.Signal) {
 	a := newApp()
+	if len(os.Args) > 1 && os.Args[1] == "run" {
+		_, _ = a.guardian() // a short job waits for nothing longer than for this; run reports a failure
+	}
 	return a.conclude(newRoot(a).Execute())
 }
 

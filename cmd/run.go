@@ -24,10 +24,11 @@ type runOptions struct {
 	command      []string
 	timeout      time.Duration
 	leaveRunning bool
+	guardian     func() (*job.Guardian, error)
 }
 
 func newRun(a *app) *cobra.Command {
-	var o runOptions
+	o := runOptions{guardian: a.guardian}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] -- COMMAND [ARG...]",
 		Short: "Hold a lock while a command runs",
@@ -108,12 +109,12 @@ func programName(command string) string {
 }
 
 func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
-	guardian, err := job.Start(writeWill(s.settings, o.name, o.Token))
+	guardian, err := o.guardian()
 	if err != nil {
 		return err
 	}
-	signals := job.Notify() // after the guardian, whose start is what a short job waits for
-	lease, err := s.obtain(ctx, o.name, o.request, signals)
+	guardian.Entrust(writeWill(s.settings, o.name, o.Token))
+	lease, err := s.obtain(ctx, o.name, o.request)
 	if end, ok := errors.AsType[exit](err); ok && errors.Is(end.reason, errUnsettled) {
 		return err // the guardian stays, to undo a grant that may still come
 	}
@@ -128,12 +129,13 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 	result, err := guardian.Run(job.Spec{
 		Args: o.command, Env: jobEnvironment(o.name, lease),
 		Lease: lease, Grace: o.Grace, Timeout: o.timeout, LeaveRunning: o.leaveRunning,
-		Signals: signals, Notice: func(text string) { s.notef("%s", text) },
+		Signals: s.signals(), Notice: func(text string) { s.notef("%s", text) },
 	})
 	if err != nil {
 		_ = o.release(ctx, s, lease, lock.Outcome{Unstarted: true}) // with no job, a loss harms nothing
 		return o.explainStart(err)
 	}
+	go guardian.Close() // while the release travels, and not while our successor starts its job
 	s.stepf("the job ended with code %d", result.Code)
 	return o.finish(ctx, s, lease, result)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -14,6 +15,7 @@ import (
 
 	"github.com/rlock-dev/rlock/internal/connect"
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/local"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -28,6 +30,7 @@ type session struct {
 	servers    []connect.Server
 	config     lock.Config
 	locks      *lock.Client
+	signals    func() <-chan os.Signal // caught from the first call on
 }
 
 // inSession makes a command's RunE, whose errors from the library gain their hints.
@@ -49,7 +52,7 @@ func (a *app) inSession(run func(ctx context.Context, s *session, args []string)
 }
 
 func openSession(c *console, settings choices) (*session, error) {
-	s := &session{console: c, settings: settings}
+	s := &session{console: c, settings: settings, signals: sync.OnceValue(job.Notify)}
 	s.configure()
 	if err := s.openServers(); err != nil {
 		return nil, err

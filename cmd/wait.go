@@ -22,7 +22,7 @@ type grant struct {
 }
 
 // obtain takes the lock as r asks, reports on a long wait, and gives up on a signal.
-func (s *session) obtain(ctx context.Context, name string, r request, signals <-chan os.Signal) (*lock.Lease, error) {
+func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	p := &progress{console: s.console, name: name, began: time.Now()}
@@ -35,6 +35,7 @@ func (s *session) obtain(ctx context.Context, name string, r request, signals <-
 		answer <- grant{lease, err}
 	}()
 
+	signals := s.signals() // while the request travels: catching them takes as long
 	tick := time.NewTicker(time.Second)
 	defer tick.Stop()
 	for {

@@ -65,8 +65,8 @@ func (t *tripwire) set(command, value int) error {
 
 // reserveGroup makes a process group for the job ahead of time, so that the order to kill it can
 // be given before there is anything to escape. It lasts until its dead leader is reaped.
-func reserveGroup(self string) (leader int, err error) {
-	leader, err = syscall.ForkExec(self, []string{guardianName, ""}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setpgid: true}})
+func reserveGroup() (leader int, err error) {
+	leader, err = syscall.ForkExec(selfPath, []string{guardianName, ""}, &syscall.ProcAttr{Sys: &syscall.SysProcAttr{Setpgid: true}})
 	if err != nil {
 		return 0, err
 	}

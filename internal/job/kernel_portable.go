@@ -24,6 +24,6 @@ func (k *kernel) killWithUs(_, _ int)   {}
 func (k *kernel) standDown()            { k.alarm.Stop() }
 
 // reserveGroup leaves COMMAND to start a group of its own.
-func reserveGroup(string) (leader int, err error) { return 0, nil }
+func reserveGroup() (leader int, err error) { return 0, nil }
 
 func jobAttr() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }

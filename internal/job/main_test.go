@@ -51,8 +51,9 @@ func playWrapper(encoded string, args []string) {
 	var o options
 	must(json.Unmarshal([]byte(encoded), &o))
 	signals := Notify()
-	g, err := Start([]byte("my will"))
+	g, err := Start()
 	must(err)
+	g.Entrust([]byte("my will"))
 	note("pids", fmt.Sprint(os.Getpid(), g.pid))
 	for o.Queued && !exists("granted") {
 		time.Sleep(tick)

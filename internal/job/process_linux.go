@@ -16,10 +16,10 @@ import (
 const (
 	subreaper     = true
 	descriptorDir = "/proc/self/fd"
+	selfPath      = "/proc/self/exe" // the running binary, even if its file was replaced or deleted
 )
 
-// executable is the running binary, even if its file was replaced or deleted.
-func executable() (string, error) { return "/proc/self/exe", nil }
+func executable() (string, error) { return selfPath, nil }
 
 func becomeSubreaper() error {
 	return os.NewSyscallError("prctl", unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))

@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 )
 
 const (
+	// idleTime puts off reserving a group until we are waiting anyway, for Redis or for the guardian.
+	idleTime = 2 * time.Millisecond
 	// settleTime puts off the chores that only a lasting job needs.
 	settleTime = 20 * time.Millisecond
 	// recheckTime is how often a lost lease is asked whether it is gone altogether.
@@ -21,39 +24,38 @@ const (
 
 // Guardian is the wrapper's handle on its guardian process. It runs one job.
 type Guardian struct {
-	pid      int // 0 once reaped
-	leader   int // of the group reserved for the job; 0 once reaped
+	pid      int
 	link     link
 	tree     tree // what we must kill if the guardian dies
 	terminal terminal
+	closed   sync.Once
+
+	chosen   sync.Once
+	group    int // for the job
+	leader   int // of that group, if we reserved it; 0 once reaped
+	groupErr error
 }
 
-// Start launches the guardian and does not wait for it to be ready. If this
-// process dies before Close, the guardian stops the job and carries out the will.
-func Start(will []byte) (*Guardian, error) {
+// Start launches the guardian and does not wait for it to be ready.
+func Start() (*Guardian, error) {
 	g := &Guardian{tree: tree{callerGroup: syscall.Getpgrp()}}
-	self, err := executable()
-	if err == nil {
-		err = g.launch(self)
-	}
-	if err != nil {
+	if err := g.launch(); err != nil {
 		return nil, fmt.Errorf("start the guardian: %w", err)
 	}
-	g.link.send(&message{kind: msgWill, body: will})
-	if g.terminal = openTerminal(); !g.terminal.present() {
-		if g.leader, err = reserveGroup(self); err != nil {
-			g.Close()
-			return nil, fmt.Errorf("make a process group: %w", err)
-		}
-	}
+	g.terminal = openTerminal()
+	time.AfterFunc(idleTime, g.chooseGroup)
 	// A message of ours to a closed pipe must not end us, and so the job. The
 	// guardian is already running, so the job does not inherit this.
 	signal.Ignore(syscall.SIGPIPE)
 	return g, nil
 }
 
-func (g *Guardian) launch(self string) error {
-	if err := g.tree.adoptOrphans(); err != nil {
+// Entrust must come before Run. If this process dies before Close, the guardian stops the job and carries out the will.
+func (g *Guardian) Entrust(will []byte) { g.link.send(&message{kind: msgWill, body: will}) }
+
+func (g *Guardian) launch() error {
+	self, err := executable()
+	if err := errors.Join(err, g.tree.adoptOrphans()); err != nil {
 		return err
 	}
 	ends, err := socketPair()
@@ -100,15 +102,15 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 		return Result{Lost: true, Unstarted: true}, nil
 	default:
 	}
-	group := g.leader
-	if g.terminal.present() {
-		group = g.tree.callerGroup
+	if g.chooseGroup(); g.groupErr != nil {
+		return Result{}, fmt.Errorf("make a process group: %w", g.groupErr)
 	}
 	current := deadlineOf(spec.Lease)
-	g.send(newMessage(msgStart).putPlan(plan{
+	// With no SIGCONT, which would delay every job. Should the guardian be frozen, the next renewal thaws it.
+	g.link.send(newMessage(msgStart).putPlan(plan{
 		args: spec.Args, env: spec.Env,
 		grace: spec.Grace, timeout: spec.Timeout, leaveRunning: spec.LeaveRunning,
-		callerGroup: g.tree.callerGroup, group: group,
+		callerGroup: g.tree.callerGroup, group: g.group,
 	}).putDeadline(current))
 
 	var settled, recheck <-chan time.Time
@@ -141,7 +143,7 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 				for len(spec.Signals) > 0 { // these may be older than COMMAND
 					g.passOn((<-spec.Signals).(syscall.Signal))
 				}
-				g.tree.follow(int(m.int()), group)
+				g.tree.follow(int(m.int()), g.group)
 				settled = time.After(settleTime)
 			case msgNotice:
 				spec.Notice(m.text())
@@ -154,6 +156,16 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 			}
 		}
 	}
+}
+
+// chooseGroup settles on the job's process group. On a terminal that is the caller's.
+func (g *Guardian) chooseGroup() {
+	g.chosen.Do(func() {
+		if g.group = g.tree.callerGroup; !g.terminal.present() {
+			g.leader, g.groupErr = reserveGroup()
+			g.group = g.leader
+		}
+	})
 }
 
 // send also thaws the guardian, which must not sleep through a message.
@@ -182,17 +194,17 @@ func (g *Guardian) standIn(spec Spec) Result {
 }
 
 // Close dismisses the guardian, which then does not carry out the will.
-func (g *Guardian) Close() {
-	if g.pid == 0 {
-		return
-	}
+// It may be called again, also at the same time, and returns when the guardian is gone.
+func (g *Guardian) Close() { g.closed.Do(g.dismiss) }
+
+func (g *Guardian) dismiss() {
 	_ = syscall.Kill(g.pid, syscall.SIGKILL)
+	g.chosen.Do(func() {})
 	g.terminal.close()
 	// Unreaped, it would hide the job's CPU time from time(1), and stay a zombie
 	// in a container that has no init.
 	wait(g.pid)
 	g.reapLeader()
-	g.pid = 0
 	g.link.socket.Close()
 }
 
