@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -118,7 +117,7 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 	}
 	if token != "" {
 		seen.Holders = slices.DeleteFunc(seen.Holders, func(h lock.Holder) bool { return h.Token != token })
-		if seen.Foreign != nil && !hasValue(seen.Foreign, token) {
+		if seen.Foreign != nil && !seen.Foreign.HasValue(token) {
 			seen.Foreign = nil
 		}
 	}
@@ -137,13 +136,6 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 		return nothing, err
 	}
 	return released{name, true, seen.Holders, seen.Foreign}, nil
-}
-
-func hasValue(key *lock.Foreign, value string) bool {
-	if !isPrintable(value) {
-		value = strconv.Quote(value)
-	}
-	return key.Type == "string" && key.Value == value
 }
 
 // confirm asks before another client's key is deleted, since it may be an application's data.

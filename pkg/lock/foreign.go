@@ -34,6 +34,9 @@ type Foreign struct {
 // Removable reports whether the key could be a lock: a short string, or a Redisson hash.
 func (f *Foreign) Removable() bool { return f.content != nil }
 
+// HasValue reports whether the key is a string with exactly this value, which [Foreign.Value] may show quoted.
+func (f *Foreign) HasValue(value string) bool { return slices.Equal(f.content, []string{value}) }
+
 const maxRedissonFields = 100
 
 type shape struct {
