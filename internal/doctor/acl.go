@@ -16,9 +16,10 @@ const (
 	forReplicas
 	forWaking
 	forHistory
+	forSpeed
 	forCluster
 
-	lockerNeeds = forLocking | forSafety | forReplicas | forWaking | forHistory
+	lockerNeeds = forLocking | forSafety | forReplicas | forWaking | forHistory | forSpeed
 )
 
 // A right is a command that rlock uses, with arguments that write nothing.
@@ -50,6 +51,7 @@ func rights() []right {
 		{"zrank KEY x", forLocking},
 
 		{"info server", forSafety},
+		{"lastsave", forSpeed},
 		{"wait 0 1", forReplicas},
 		{"subscribe rlock:doctor", forWaking},
 		{"publish rlock:doctor x", forWaking},

@@ -64,12 +64,7 @@ func (c *Client) acquire(ctx context.Context, name string, options Options, p pa
 	id := uuid.NewString()
 	options.TTL = cmp.Or(options.TTL, DefaultTTL).Truncate(time.Millisecond)
 	options.Token = cmp.Or(options.Token, id)
-	a := &ask{
-		keys: c.keys(name), token: options.Token, patience: p, within: options.Within,
-		terms:       options.terms(c.config.History),
-		details:     details(options.Command, options.Reason, options.Labels),
-		waiterLease: min(max(options.TTL, time.Second), maxWaiterLease),
-	}
+	a := c.newAsk(ctx, name, options, p)
 	w := &wait{client: c, name: name, options: options, ask: a, poll: firstPoll}
 	if len(c.servers) > 1 {
 		w.claim = newQuorum(c.servers, a, id)
@@ -81,8 +76,26 @@ func (c *Client) acquire(ctx context.Context, name string, options Options, p pa
 	lease, err := w.run(ctx)
 	if err != nil {
 		w.giveUp(ctx, err)
+		a.place.leave()
 	}
 	return lease, err
+}
+
+func (c *Client) newAsk(ctx context.Context, name string, options Options, p patience) *ask {
+	a := &ask{
+		keys: c.keys(name), token: options.Token, patience: p, within: options.Within,
+		terms:       options.terms(c.config.History),
+		details:     details(options.Command, options.Reason, options.Labels),
+		waiterLease: min(max(options.TTL, time.Second), maxWaiterLease),
+		acquire:     acquireScript, release: releaseScript,
+	}
+	if options.plain(c.config.History) {
+		a.acquire, a.release = acquirePlainScript, releasePlainScript
+		if p.queues() && len(c.servers) == 1 {
+			a.place = &place{lines: c.servers[0].lines, key: a.keys.lock, cancel: ctx.Done()}
+		}
+	}
+	return a
 }
 
 // wait is the way from asking for a lock to having it.

@@ -46,9 +46,7 @@ type Client struct {
 	ctx        context.Context
 	cancel     context.CancelFunc
 	newServers sync.Map // the run ids that leases have found in place of the ones they knew
-
-	mu     sync.Mutex
-	leases map[*Lease]struct{} // nil once closed
+	leases     roster
 }
 
 // New returns a client for a *redis.Client, which may be a failover client or point
@@ -67,7 +65,7 @@ func newClient(rdbs []redis.UniversalClient, config Config) (*Client, error) {
 		return nil, errorOf(ErrInvalid, "the prefix %q has control characters", config.Prefix)
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
-	c := &Client{config: config, leases: map[*Lease]struct{}{}}
+	c := &Client{config: config, leases: roster{live: map[*Lease]struct{}{}}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for _, rdb := range rdbs {
 		s, err := newServer(c.ctx, rdb, &c.config)
@@ -83,15 +81,11 @@ func newClient(rdbs []redis.UniversalClient, config Config) (*Client, error) {
 // leaves their locks to lapse, since work may still be stopping. The Redis client stays open.
 // On a quorum it waits up to 50ms for the servers that a majority left behind.
 func (c *Client) Close() error {
-	c.mu.Lock()
-	leases := c.leases
-	c.leases = nil
-	c.mu.Unlock()
-	if leases == nil {
+	if !c.leases.close() {
 		return nil
 	}
 	c.cancel()
-	for lease := range leases {
+	for _, lease := range c.leases.all() {
 		lease.end(ErrClosed)
 	}
 	awaitStragglers(c.servers)

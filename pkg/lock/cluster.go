@@ -23,7 +23,7 @@ type topology struct {
 func (t *topology) node(rdb *redis.Client) *node {
 	n, ok := t.nodes.Load(rdb)
 	if !ok {
-		n, _ = t.nodes.LoadOrStore(rdb, &node{rdb: rdb})
+		n, _ = t.nodes.LoadOrStore(rdb, newNode(rdb))
 	}
 	return n.(*node)
 }

@@ -16,6 +16,10 @@
 // overlaps with the next holder's. Work that cannot be stopped in time should
 // pass [Lease.Fence] to whatever it writes to.
 //
+// Callers of one Client that want the same exclusive lock first line up inside it,
+// for at most 25ms. Until then [Client.Inspect] does not show them, and a caller
+// of another Client may get ahead.
+//
 // [Options] turn a lock into a shared one, a pool of slots or a once-per-period
 // guard, or detach it so that another process can [Client.Extend] and
 // [Client.Release] it by token.

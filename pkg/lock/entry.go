@@ -7,8 +7,11 @@ import (
 	"time"
 )
 
-// formatVersion starts every stored summary and history line.
-const formatVersion = "1"
+// What a stored summary or history line starts with.
+const (
+	fullFormat  = "1"
+	briefFormat = "2" // a summary that is the one holder's fence, terms and token
+)
 
 // entry is a holder or waiter as lua/entry.lua stores it. Times are in ms on Redis's clock.
 type entry struct {
@@ -35,6 +38,18 @@ func parseEntry(text string) (entry, error) {
 	r.number() // period
 	e.flags, e.id, e.details = r.word(), r.word(), r.rest
 	return e, r.err
+}
+
+// briefEntry returns the entry that a fence and terms stand for in the brief form.
+func briefEntry(fence int64, terms string) string {
+	r := record{rest: terms}
+	r.word() // limit
+	since, ttl := fence/1000, r.number()
+	text := append(make([]byte, 0, 128), "held "...)
+	for _, n := range []int64{since + ttl, since, since, fence} {
+		text = append(strconv.AppendInt(text, n, 10), ' ')
+	}
+	return string(text) + "0 - " + terms
 }
 
 func (e entry) detached() bool { return strings.Contains(e.flags, flagDetached) }
@@ -83,13 +98,13 @@ func (r *record) number() int64 {
 	return n
 }
 
-// version reads the format version and refuses any but ours.
+// version reads the format version and refuses any but the full one.
 func (r *record) version() {
-	if version := r.word(); version != formatVersion {
+	if version := r.word(); version != fullFormat {
 		r.err = formatError(version)
 	}
 }
 
 func formatError(version string) error {
-	return errorOf(ErrUnavailable, "the lock is stored in format %.20q, but this rlock knows only format %s: upgrade rlock", version, formatVersion)
+	return errorOf(ErrUnavailable, "the lock is stored in format %.20q, which this rlock does not know: upgrade rlock", version)
 }

@@ -68,7 +68,7 @@ func TestLostRepliesCannotStallRenewals(t *testing.T) {
 	plain, err := lock.New(rdb, lock.Config{Timeout: time.Hour})
 	c := adopt(t, plain, err)
 	lease := c.hold(name, exclusive)
-	for i := range 4 { // as many as there are lanes
+	for i := range 8 { // as many as there are lanes
 		other := name + strconv.Itoa(i)
 		trap := proxy.DropReply(func(command redistest.Command) bool { return slices.Contains(command, other) })
 		c.start(other, exclusive)

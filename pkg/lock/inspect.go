@@ -128,7 +128,14 @@ type storedState struct {
 }
 
 func parseState(fields map[string]string, now time.Time) (state storedState, err error) {
-	if summary, ok := fields["lock"]; ok {
+	if brief, ok := strings.CutPrefix(fields["lock"], briefFormat+" "); ok {
+		text, token, _ := strings.Cut(brief, "\n")
+		r := record{rest: text}
+		fence := r.number()
+		if state.value, fields = token, map[string]string{"h:" + token: briefEntry(fence, r.rest)}; r.err != nil {
+			return state, r.err
+		}
+	} else if summary, ok := fields["lock"]; ok {
 		r := record{rest: summary}
 		if r.version(); r.err != nil {
 			return state, r.err

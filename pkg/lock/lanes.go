@@ -6,14 +6,17 @@ import (
 )
 
 const (
-	// maxLanes is how many pipelines of one kind may be on their way to a node, each on its own connection.
-	maxLanes = 4
+	// How many pipelines of each kind may be on their way to a node, each on its own connection.
+	renewalLanes, otherLanes = 4, 8
+
 	maxBatch = 256
 )
 
 // lanes sends a lone call at once. When there are more, the first gathers
 // a batch and sends it for all, as soon as a lane is free.
 type lanes struct {
+	count int
+
 	mu      sync.Mutex
 	busy    int // lanes
 	sending int // calls
@@ -40,7 +43,7 @@ func (l *lanes) send(req *request, exchange func([]*request)) {
 
 	l.mu.Lock()
 	// An even share, so that the server works on one batch while others travel.
-	size := min(len(l.backlog), maxBatch, 1+(len(l.backlog)+l.sending)/(maxLanes-1))
+	size := min(len(l.backlog), maxBatch, 1+(len(l.backlog)+l.sending)/(l.count-1))
 	batch := l.backlog[:size:size]
 	l.backlog, l.sending, l.leader = l.backlog[size:], l.sending+size, false
 	l.wakeLeader()
@@ -59,7 +62,7 @@ func (l *lanes) send(req *request, exchange func([]*request)) {
 
 // appoint gives a free lane to the first call in the backlog, unless it has one. l.mu is held.
 func (l *lanes) appoint() bool {
-	if l.leader || l.busy == maxLanes || len(l.backlog) == 0 {
+	if l.leader || l.busy == l.count || len(l.backlog) == 0 {
 		return false
 	}
 	l.leader = true

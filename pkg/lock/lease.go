@@ -14,6 +14,7 @@ import (
 type Lease struct {
 	client  *Client
 	claim   claim
+	place   *place
 	name    string
 	options Options
 	fence   int64
@@ -23,9 +24,9 @@ type Lease struct {
 	renewed chan struct{}
 
 	mu       sync.Mutex
-	timer    *time.Timer
-	deadline clock.Time // when someone else may get the lock
-	stopAt   clock.Time // when the context ends
+	timer    *time.Timer // nil before the first tick
+	deadline clock.Time  // when someone else may get the lock
+	stopAt   clock.Time  // when the context ends
 	renewAt  clock.Time
 	interval time.Duration // between renewals
 	over     bool          // no more ticks
@@ -42,7 +43,7 @@ var errReleased = errorOf(context.Canceled, "lock was released")
 
 func (c *Client) startLease(ctx context.Context, w *wait, r reply, length time.Duration) (*Lease, error) {
 	l := &Lease{
-		client: c, claim: w.claim, name: w.name, options: w.options, slot: int(r.entry.slot),
+		client: c, claim: w.claim, place: w.ask.place, name: w.name, options: w.options, slot: int(r.entry.slot),
 		renewed: make(chan struct{}, 1),
 	}
 	if len(c.servers) == 1 {
@@ -52,20 +53,16 @@ func (c *Client) startLease(ctx context.Context, w *wait, r reply, length time.D
 
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	c.mu.Lock()
-	open := c.leases != nil
-	if open {
-		c.leases[l] = struct{}{}
-	}
-	c.mu.Unlock()
-	if !open {
+	if !c.leases.add(l) {
 		return nil, ErrClosed
 	}
 	l.confirmed(r.sent, length)
-	if r.entry.status == entryGranted {
-		l.renewAt = clock.Now().Add(confirmAfter)
+	if l.untilNextTick() < firstTick {
+		l.schedule()
 	}
-	l.timer = time.AfterFunc(l.untilNextTick(), l.tick)
+	if r.entry.status == entryGranted {
+		l.renewAt = r.sent // so that its first tick gets it the full TTL
+	}
 	return l, nil
 }
 
@@ -119,6 +116,7 @@ func (l *Lease) Release(ctx context.Context) error { return l.Finish(ctx, Outcom
 func (l *Lease) Finish(ctx context.Context, outcome Outcome) error {
 	l.release.Lock()
 	defer l.release.Unlock()
+	defer l.place.leave()
 	if !l.finished {
 		l.finished, l.lost = true, l.stop()
 	}
@@ -176,9 +174,12 @@ func (l *Lease) end(cause error) {
 	l.cancel(cause)
 	l.mu.Lock()
 	l.over = true
-	l.timer.Stop()
+	if l.timer != nil {
+		l.timer.Stop()
+	}
 	l.mu.Unlock()
-	l.client.mu.Lock()
-	delete(l.client.leases, l)
-	l.client.mu.Unlock()
+	l.client.leases.remove(l)
+	if !errors.Is(cause, errReleased) { // a release may never come
+		l.place.leave()
+	}
 }

@@ -184,10 +184,10 @@ func TestForgottenScriptsAreSentAgain(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	c, rdb, name := setup(t)
-	ok(t, rdb.HSet(t.Context(), companion(name, "state"), "lock", "2 of the future").Err())
+	ok(t, rdb.HSet(t.Context(), companion(name, "state"), "lock", "3 of the future").Err())
 	_, inspectErr := c.Inspect(t.Context(), name)
 	for _, err := range []error{c.refusal(name, exclusive, lock.ErrUnavailable), inspectErr} {
-		if err == nil || !strings.Contains(err.Error(), `format "2"`) {
+		if err == nil || !strings.Contains(err.Error(), `format "3"`) {
 			t.Errorf("got %v, want a word on the format", err)
 		}
 	}

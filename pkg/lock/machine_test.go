@@ -29,8 +29,9 @@ func TestStateMachine(t *testing.T) {
 	}
 	server := redistest.Shared(t)
 	rdb, runID := server.Client(), server.Info("run_id")
+	lastSave := rdb.LastSave(t.Context()).Val()
 	rapid.Check(t, func(t *rapid.T) {
-		m := &machine{rdb: rdb, runID: runID, keys: keysOf(uuid.NewString()), now: time.Now().Add(time.Hour).Truncate(time.Second)}
+		m := &machine{rdb: rdb, runID: runID, lastSave: lastSave, keys: keysOf(uuid.NewString()), now: time.Now().Add(time.Hour).Truncate(time.Second)}
 		m.microStep = rapid.Int64Range(0, 3).Draw(t, "microseconds a call")
 		t.Repeat(map[string]func(*rapid.T){
 			"": m.check, "arrive": m.arrive, "arrive again": m.arrive, "call again": m.callAgain,
@@ -50,6 +51,13 @@ type party struct {
 	entry    string // as it last saw it
 }
 
+func (p *party) script(plain, other *script) *script {
+	if p.options.plain(p.recorded) {
+		return plain
+	}
+	return other
+}
+
 // Time passes in whole seconds and leases end between them, so no expiry is a close call.
 const modelWaiterLease = 4500 * time.Millisecond
 
@@ -58,6 +66,7 @@ type machine struct {
 	keys              keys
 	now               time.Time
 	runID             string
+	lastSave          int64
 	micros, microStep int64 // the clock may stand still between calls, or creep on
 
 	holders, queue []*party
@@ -72,7 +81,7 @@ type machine struct {
 func (m *machine) eval(t *rapid.T, s *script, id string, args ...any) reply {
 	source := strings.Replace(s.source(), "call('TIME')", "{0, ARGV[#ARGV]}", 1)
 	m.micros += m.microStep
-	values, err := m.rdb.Eval(context.Background(), source, m.keys.all(id), append(args, m.now.UnixMicro()+min(m.micros, 999))...).Slice()
+	values, err := m.rdb.Eval(context.Background(), source, m.keys.all(id), append(args, m.now.UnixMicro()+min(m.micros, 999))...).Result()
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -168,8 +177,12 @@ func (m *machine) acquire(t *rapid.T, p *party, patience patience) {
 	case slices.Contains(m.queue, p):
 		want = statusWaiting
 	}
-	m.call(t, want, acquireScript, p.token, p.token, p.options.terms(p.recorded)+" "+p.token+" {}", m.runID, false,
+	terms := p.options.terms(p.recorded) + " " + p.token + " {}"
+	m.call(t, want, p.script(acquirePlainScript, acquireScript), p.token, p.token, terms, m.runID, m.lastSave, false,
 		string(patience), modelWaiterLease.Milliseconds(), 0, noChannel)
+	if err := m.lastReply.complete(terms); err != nil {
+		t.Fatal(err)
+	}
 	if want == statusHeld {
 		p.entry = m.lastReply.entry.text
 	}
@@ -184,7 +197,9 @@ func (m *machine) release(t *rapid.T) {
 	}
 	m.remove(func(other *party) bool { return other == p })
 	m.promote()
-	m.call(t, want, releaseScript, p.token, p.token, p.token, string(endedWork), 0, time.Minute.Milliseconds(), p.entry, m.runID)
+	m.micros++ // a holder has heard of its grant, which took time
+	m.call(t, want, p.script(releasePlainScript, releaseScript), p.token, p.token, p.token, m.runID, m.lastSave,
+		time.Minute.Milliseconds(), string(endedWork), 0, p.entry)
 }
 
 func (m *machine) revoke(t *rapid.T) {

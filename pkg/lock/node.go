@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/clock"
 )
 
 // node runs scripts on one Redis process.
@@ -15,22 +17,30 @@ type node struct {
 	cached       sync.Map // of the *script values that the server has seen
 	survey       atomic.Pointer[survey]
 	subscription atomic.Int32
+	timed        atomic.Pointer[redis.Client] // rdb with the latest timeout
 
 	// Renewals have lanes of their own, so that other calls cannot cost a lease.
 	renewals, others lanes
 }
 
+func newNode(rdb *redis.Client) *node {
+	return &node{rdb: rdb, renewals: lanes{count: renewalLanes}, others: lanes{count: otherLanes}}
+}
+
 // request is one run of a script.
 type request struct {
+	node     *node
 	script   *script
 	keys     []string
 	args     []any
+	survey   *survey         // that the script may skip
 	replicas int             // how many to wait for
 	inFull   bool            // the server has not seen the script after all
 	asking   bool            // the slot is migrating to this node
 	ctx      context.Context // always has a deadline
+	rider    *request        // goes right behind this one
 
-	turn  chan bool // true: send the next batch; false: someone else has sent this request
+	turn  chan bool // true: it is for us to send; false: someone else has sent this request
 	reply reply
 	err   error
 }
@@ -46,22 +56,23 @@ func (n *node) expectCached(scripts ...*script) {
 	}
 }
 
-func (n *node) run(req *request) (reply, error) {
+// run leaves the outcome in req.
+func (n *node) run(req *request, p *place) {
 	way := &n.others
 	if req.script == renewScript {
 		way = &n.renewals
 	}
-	way.send(req, n.exchange)
+	p.send(req, func() { way.send(req, n.exchange) })
 	if redis.HasErrorPrefix(req.err, "NOSCRIPT") {
 		req.inFull = true
 		way.send(req, n.exchange)
 	}
-	return req.reply, req.err
 }
 
 // exchange sends a batch as one pipeline. WAIT speaks only for the writes of
 // its own connection, so it must be part of the same one.
 func (n *node) exchange(batch []*request) {
+	batch = withRiders(batch)
 	ctx, deadline, replicas := batch[0].ctx, time.Time{}, 0
 	for _, req := range batch {
 		if own, _ := req.ctx.Deadline(); own.After(deadline) {
@@ -70,11 +81,7 @@ func (n *node) exchange(batch []*request) {
 		replicas = max(replicas, req.replicas)
 	}
 
-	rdb := n.rdb
-	if !rdb.Options().ContextTimeoutEnabled {
-		rdb = rdb.WithTimeout(max(time.Until(deadline), time.Millisecond))
-	}
-	pipe := rdb.Pipeline()
+	pipe := n.until(deadline).Pipeline()
 	results := make([]*redis.Cmd, len(batch))
 	for i, req := range batch {
 		if req.asking {
@@ -90,10 +97,12 @@ func (n *node) exchange(batch []*request) {
 	if replicas > 0 {
 		wait = pipe.Do(ctx, "wait", replicas, max(1, min(replicaPatience, time.Until(deadline)/2).Milliseconds()))
 	}
+	sent := clock.Now()
 	_, failure := pipe.Exec(ctx)
 
 	for i, req := range batch {
 		req.reply, req.err = outcome(results[i], failure)
+		req.reply.sent = sent
 		if req.err == nil && req.replicas > 0 {
 			var err error
 			if req.reply.acks, err = wait.Int(); req.reply.status == statusHeld {
@@ -103,14 +112,27 @@ func (n *node) exchange(batch []*request) {
 	}
 }
 
+// until returns a client that gives up by the deadline, even if the caller's ignores contexts.
+func (n *node) until(deadline time.Time) *redis.Client {
+	if n.rdb.Options().ContextTimeoutEnabled {
+		return n.rdb
+	}
+	timeout := max(time.Until(deadline).Truncate(time.Millisecond), time.Millisecond)
+	rdb := n.timed.Load()
+	if rdb == nil || rdb.Options().ReadTimeout != timeout {
+		rdb = n.rdb.WithTimeout(timeout)
+		n.timed.Store(rdb)
+	}
+	return rdb
+}
+
 func outcome(result *redis.Cmd, failure error) (reply, error) {
 	// go-redis leaves commands untouched when a new connection's handshake is refused.
 	if result.Err() == nil && result.Val() == nil && failure != nil {
 		return reply{}, failure
 	}
-	values, err := result.Slice()
-	if err != nil {
-		return reply{}, err
+	if result.Err() != nil {
+		return reply{}, result.Err()
 	}
-	return parseReply(values)
+	return parseReply(result.Val())
 }

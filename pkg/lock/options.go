@@ -2,7 +2,7 @@ package lock
 
 import (
 	"cmp"
-	"fmt"
+	"strconv"
 	"time"
 )
 
@@ -134,6 +134,11 @@ const (
 
 const sharedLimit = -1
 
+// plain reports whether a request has none of the terms that need more than a key and an expiry.
+func (o Options) plain(recorded bool) bool {
+	return !o.Shared && o.Limit == 0 && o.OncePer == 0 && !o.Detached && o.Compat == "" && !recorded
+}
+
 // terms returns the start of an entry's terms, up to the id of the call.
 func (o Options) terms(recorded bool) string {
 	limit := o.Limit
@@ -148,5 +153,6 @@ func (o Options) terms(recorded bool) string {
 	}
 	flags := flag(o.Detached, flagDetached) + flag(o.RetryFailed, flagRetryFailed) + flag(recorded, flagRecorded) +
 		flag(o.Compat == DeadlineMillis, flagMillis) + flag(o.Compat == DeadlineSeconds, flagSeconds)
-	return fmt.Sprintf("%d %d %d %s", limit, o.TTL.Milliseconds(), o.OncePer.Milliseconds(), cmp.Or(flags, "-"))
+	millis := func(d time.Duration) string { return strconv.FormatInt(d.Milliseconds(), 10) }
+	return strconv.Itoa(limit) + " " + millis(o.TTL) + " " + millis(o.OncePer) + " " + cmp.Or(flags, "-")
 }

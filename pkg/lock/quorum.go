@@ -153,7 +153,8 @@ func (st *seat) takeInRound(ctx context.Context, p patience) (reply, error) {
 	if !st.fromEarlierRound(r) {
 		return r, err
 	}
-	stale := &seat{ask: st.ask, server: st.server, id: r.entry.id, last: r}
+	stale := newSeat(st.server, st.ask, r.entry.id)
+	stale.last = r
 	_, err = stale.leave(ctx, st.server.config.Timeout/10, endedUndone, 0)
 	return reply{status: statusBusy, leaseEnds: -1, sent: r.sent}, err
 }

@@ -2,9 +2,7 @@ package lock
 
 import (
 	"cmp"
-	"maps"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/rlock-dev/rlock/internal/clock"
@@ -18,8 +16,6 @@ const (
 	slowestHeartbeat = 10 * time.Second
 	// renewalPatience lets as many unanswered renewals overlap as there are lanes.
 	renewalPatience = 2 * time.Second
-	// confirmAfter is when a lock that was handed over gets its full TTL. Brief work is done by then.
-	confirmAfter = 2 * time.Millisecond
 )
 
 // confirmed notes that the server gave us length more time, in a call sent at the given instant.
@@ -31,18 +27,12 @@ func (l *Lease) confirmed(sent clock.Time, length time.Duration) {
 	l.stopAt = max(l.stopAt, sent.Add(length-drift-grace))
 
 	interval := heartbeat
-	if spread := min(time.Duration(l.client.leaseCount())*time.Millisecond, slowestHeartbeat); spread > heartbeat {
+	if spread := min(time.Duration(l.client.leases.count())*time.Millisecond, slowestHeartbeat); spread > heartbeat {
 		// Scattered, so that one of them still meets a restarted server within its window.
 		interval = spread - rand.N(spread/2)
 	}
 	l.interval = min(interval, l.options.TTL/3)
 	l.renewAt = max(l.renewAt, sent.Add(l.interval))
-}
-
-func (c *Client) leaseCount() int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return len(c.leases)
 }
 
 // untilNextTick is never long, because Go's timers stand still while the machine sleeps. l.mu is held.
@@ -52,6 +42,17 @@ func (l *Lease) untilNextTick() time.Duration {
 		next = min(next, l.renewAt)
 	}
 	return min(clock.Until(next), time.Second)
+}
+
+// schedule sets the time of the next tick. l.mu is held.
+func (l *Lease) schedule() {
+	switch {
+	case l.over:
+	case l.timer == nil:
+		l.timer = time.AfterFunc(l.untilNextTick(), l.tick)
+	default:
+		l.timer.Reset(l.untilNextTick())
+	}
 }
 
 // tick sets the next tick before it renews. So the lease ends on time whatever a socket is doing, and
@@ -68,7 +69,7 @@ func (l *Lease) tick() {
 	if due {
 		l.renewAt = now.Add(l.interval / 2)
 	}
-	l.timer.Reset(l.untilNextTick())
+	l.schedule()
 	l.mu.Unlock()
 	if due {
 		l.renew()
@@ -109,7 +110,7 @@ func (l *Lease) heed(r reply, err error) (gone bool) {
 		l.deadline = clock.Now() // someone else may be in already
 		return true
 	}
-	l.timer.Reset(l.untilNextTick())
+	l.schedule()
 	return false
 }
 
@@ -118,13 +119,10 @@ func (c *Client) renewAll(runID string) {
 	if _, done := c.newServers.LoadOrStore(runID, true); done {
 		return
 	}
-	c.mu.Lock()
-	leases := slices.Collect(maps.Keys(c.leases))
-	c.mu.Unlock()
-	for _, l := range leases {
+	for _, l := range c.leases.all() {
 		l.mu.Lock()
 		l.renewAt = clock.Now()
-		l.timer.Reset(0)
+		l.schedule()
 		l.mu.Unlock()
 	}
 }

@@ -16,30 +16,38 @@ const (
 // much as the rest of a grant, so a busy client asks once a second.
 type survey struct {
 	runID    string
+	lastSave int64
 	replicas int
 	evicts   bool
 	expires  clock.Time
 }
 
-// surveyed names the server that need not repeat its survey, if there is one.
-func (s *server) surveyed(n *node) string {
+// noSurvey matches no server.
+var noSurvey = &survey{runID: "none"}
+
+// freshSurvey returns the survey that a node need not repeat, if it is still the same server.
+func (s *server) freshSurvey(n *node) *survey {
 	known := n.survey.Load()
 	if known == nil || clock.Until(known.expires) < 0 || known.evicts && !s.config.AllowEviction {
-		return "none"
+		return noSurvey
 	}
-	return known.runID
+	return known
 }
 
-// noteSurvey remembers the survey in a reply, or completes a reply that has none.
-func (s *server) noteSurvey(n *node, r *reply) {
+// noteSurvey returns a request's reply. It remembers the survey in it, or fills in the one that the server skipped.
+func (s *server) noteSurvey(req *request) reply {
+	r := req.reply
 	if r.replicas < 0 {
-		r.replicas = n.survey.Load().replicas
-		return
+		r.runID, r.lastSave, r.replicas = req.survey.runID, req.survey.lastSave, req.survey.replicas
+		return r
 	}
 	if r.runID == "" && s.config.Witness != nil {
 		r.replicas = 1 // INFO is denied, but a Sentinel group has replicas
 	}
-	n.survey.Store(&survey{runID: r.runID, replicas: r.replicas, evicts: r.policy != "", expires: r.sent.Add(surveyLife)})
+	req.node.survey.Store(&survey{
+		runID: r.runID, lastSave: r.lastSave, replicas: r.replicas, evicts: r.policy != "", expires: r.sent.Add(surveyLife),
+	})
+	return r
 }
 
 // floor is the most replicas that a lease has seen one primary have. Its demands never

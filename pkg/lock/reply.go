@@ -34,6 +34,7 @@ type reply struct {
 	replicas int    // online; -1 if not counted
 	policy   string // of a server that may evict locks
 	mode     string // such as "cluster"; "" if unknown
+	lastSave int64  // what LASTSAVE says until the server saves or restarts; 0 if that proves nothing
 	entry    entry  // the caller's own
 
 	note                string // who revoked
@@ -49,22 +50,35 @@ type reply struct {
 
 var errBadReply = errors.New("the reply is not one that rlock's scripts give")
 
-func parseReply(values []any) (reply, error) {
+// parseReply reads what a script returned. The shortcuts leave out all that they can.
+func parseReply(result any) (reply, error) {
+	switch result := result.(type) {
+	case int64:
+		return reply{status: statusHeld, replicas: -1, entry: entry{fence: result}}, nil
+	case string:
+		return reply{status: status(result)}, nil
+	case []any:
+		return parseFullReply(result)
+	}
+	return reply{}, errBadReply
+}
+
+func parseFullReply(values []any) (reply, error) {
 	text := func(i int) string { return element[string](values, i) }
 	number := func(i int) int { return int(element[int64](values, i)) }
 	millis := func(i int) time.Duration { return time.Duration(element[int64](values, i)) * time.Millisecond }
 
-	r := reply{status: status(text(0)), runID: text(2), replicas: number(3), policy: text(4), mode: text(5)}
+	r := reply{status: status(text(0)), runID: text(2), replicas: number(3), policy: text(4), mode: text(5), lastSave: element[int64](values, 6)}
 	switch r.status {
 	case "":
 		return r, errBadReply
 	case statusRevoked, statusOverwritten:
-		r.note = text(6)
+		r.note = text(7)
 	case statusLimit:
-		r.poolSize = number(6)
+		r.poolSize = number(7)
 	case statusBusy, statusWaiting, statusMissing:
-		r.holders, r.place, r.leaseEnds = number(6), number(7), millis(8)
-		r.oldest, r.oldestToken, r.oldestAge = text(9), text(10), millis(11)
+		r.holders, r.place, r.leaseEnds = number(7), number(8), millis(9)
+		r.oldest, r.oldestToken, r.oldestAge = text(10), text(11), millis(12)
 	}
 	var err error
 	if own := text(1); own != "" {
@@ -79,6 +93,14 @@ func element[T string | int64](values []any, i int) (value T) {
 		value, _ = values[i].(T)
 	}
 	return value
+}
+
+// complete fills in the entry of a grant that came by the shortcut.
+func (r *reply) complete(terms string) (err error) {
+	if r.status == statusHeld && r.entry.text == "" {
+		r.entry, err = parseEntry(briefEntry(r.entry.fence, terms))
+	}
+	return err
 }
 
 // holds reports whether the caller has a place among the holders.

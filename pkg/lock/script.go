@@ -7,7 +7,6 @@ import (
 	"encoding/hex"
 	"strings"
 	"sync"
-	"unicode"
 )
 
 //go:embed lua/*.lua
@@ -20,15 +19,19 @@ type script struct {
 }
 
 // core is the part of the state machine that every operation needs.
-const core = " entry survey period holders state "
+const core = " server entry survey period holders state "
 
 var (
-	acquireScript = newScript(true, "server acquire_free"+core+"history queue acquire")
-	renewScript   = newScript(true, "server"+core+"reclaim renew")
-	extendScript  = newScript(true, "server"+core+"history queue extend")
-	releaseScript = newScript(false, "release_sole server"+core+"history queue reclaim release")
-	revokeScript  = newScript(false, "server"+core+"history queue revoke")
-	evictScript   = newScript(false, "server"+core+"history queue evict")
+	acquireScript = newScript(true, "clock"+core+"history queue acquire")
+	renewScript   = newScript(true, "clock"+core+"reclaim renew")
+	extendScript  = newScript(true, "clock"+core+"history queue extend")
+	releaseScript = newScript(false, "clock"+core+"history queue reclaim release")
+	revokeScript  = newScript(false, "clock"+core+"history queue revoke")
+	evictScript   = newScript(false, "clock"+core+"history queue evict")
+
+	// The same with shortcuts in front, for a plain lock.
+	acquirePlainScript = newScript(true, "clock recognise acquire_free"+core+"history queue acquire")
+	releasePlainScript = newScript(false, "release_sole clock recognise"+core+"history queue reclaim release")
 )
 
 func newScript(grants bool, files string) *script {
@@ -40,39 +43,42 @@ func newScript(grants bool, files string) *script {
 	return &script{source: source, sha: sha, grants: grants}
 }
 
-// joinLua leaves out comments and most spaces. A new client sends a script whole,
-// and one that outgrew TCP's first flight of packets would cost a round trip.
+// tightFiles keeps the result of tighten by file name, since scripts have most files in common.
+var tightFiles sync.Map
+
 func joinLua(files []string) string {
-	joined := make([]byte, 0, firstFlight)
-	for _, name := range files {
-		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
+	parts := make([]string, len(files))
+	for i, name := range files {
+		tight, ok := tightFiles.Load(name)
+		if !ok {
+			text, err := luaFiles.ReadFile("lua/" + name + ".lua")
+			if err != nil {
+				panic(err)
+			}
+			tight, _ = tightFiles.LoadOrStore(name, tighten(text))
 		}
-		for line := range bytes.Lines(text) {
-			code, _, _ := bytes.Cut(line, []byte("--"))
-			joined = appendTight(joined, code)
-		}
+		parts[i] = tight.(string)
 	}
-	return string(joined)
+	return strings.Join(parts, " ")
 }
 
-// firstFlight is ten segments of 1448 bytes.
-const firstFlight = 14480
-
-// appendTight appends a line of Lua with only the spaces that are in strings or between words.
-func appendTight(to, line []byte) []byte {
-	word := func(c byte) bool { return c == '_' || unicode.IsLetter(rune(c)) || unicode.IsDigit(rune(c)) }
-	inString, spaced := false, true
-	for _, c := range line {
-		if inString = inString != (c == '\''); !inString && unicode.IsSpace(rune(c)) {
-			spaced = true
-			continue
+// tighten rewrites Lua with no comments, and only the spaces that are in strings or between words.
+// A new client sends a script whole, and one that outgrew TCP's first flight of packets would cost a round trip.
+func tighten(text []byte) string {
+	word := func(c byte) bool { return c == '_' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }
+	tight, inString, spaced := text[:0], false, false
+	for line := range bytes.Lines(text) {
+		code, _, _ := bytes.Cut(line, []byte("--"))
+		for _, c := range code {
+			if inString = inString != (c == '\''); !inString && c <= ' ' {
+				spaced = true
+				continue
+			}
+			if spaced && word(c) && len(tight) > 0 && word(tight[len(tight)-1]) {
+				tight = append(tight, ' ')
+			}
+			tight, spaced = append(tight, c), false
 		}
-		if spaced && word(c) && len(to) > 0 && word(to[len(to)-1]) {
-			to = append(to, ' ')
-		}
-		to, spaced = append(to, c), false
 	}
-	return to
+	return string(tight)
 }

@@ -1,10 +1,13 @@
 package lock
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // claim is one request for a lock, from the first call to the release:
@@ -55,14 +58,19 @@ type ask struct {
 	patience       patience
 	waiterLease    time.Duration
 	within         []string
+
+	acquire, release *script
+	place            *place // nil if it stands in no line
 }
 
 // seat is a claim on one server.
 type seat struct {
 	*ask
-	server *server
-	id     string
-	wake   <-chan entry
+	server    *server
+	id        string
+	allKeys   []string
+	fullTerms string
+	wake      <-chan entry
 
 	mu    sync.Mutex
 	last  reply // the latest one with our entry in it
@@ -73,7 +81,7 @@ type seat struct {
 }
 
 func newSeat(s *server, a *ask, id string) *seat {
-	st := &seat{ask: a, server: s, id: id}
+	st := &seat{ask: a, server: s, id: id, allKeys: a.keys.all(id), fullTerms: a.terms + " " + id + " " + a.details}
 	if a.patience.queues() {
 		st.wake = s.wakeups.expect(id)
 	}
@@ -114,25 +122,29 @@ func (st *seat) request(ctx context.Context, p patience) (r reply, err error) {
 			return err
 		}
 		last, floor := st.state()
+		ticket := last.entry.fence
 		st.unanswered.Add(1)
-		r, err = s.attempt(deadline, call{script: acquireScript, keys: st.keys.all(st.id), floor: floor, args: func(n *node) []any {
-			owner = n
+		r, err = s.attempt(deadline, call{script: st.acquire, keys: st.allKeys, floor: floor, place: st.place, args: func(req *request) []any {
+			owner = req.node
 			args := []any{
-				st.token, st.terms + " " + st.id + " " + st.details, s.surveyed(n), s.config.AllowEviction,
-				string(p), st.waiterLease.Milliseconds(), last.entry.fence, s.wakeups.channelOn(n),
+				st.token, st.fullTerms, req.survey.runID, req.survey.lastSave, s.config.AllowEviction,
+				string(p), st.waiterLease.Milliseconds(), ticket, s.wakeups.channelOn(owner),
 			}
 			for _, token := range st.within {
 				args = append(args, token)
 			}
 			return args
 		}})
+		err = cmp.Or(r.complete(st.fullTerms), err)
 		if st.note(r); err == nil {
 			st.unanswered.Add(-1)
+		} else if redis.IsLoadingError(err) {
+			s.loading.Store(true)
 		}
 		return err
 	})
 	if err == nil && r.status == statusWaiting {
-		owner.expectCached(renewScript, releaseScript)
+		owner.expectCached(renewScript, st.release)
 		s.wakeups.listenOn(s.ctx, owner, s.config.Timeout)
 	}
 	return r, err
@@ -181,7 +193,7 @@ func (st *seat) leave(ctx context.Context, budget time.Duration, how ending, cod
 		own = ""
 	}
 	return st.server.run(ctx, budget, call{
-		script: releaseScript, keys: st.keys.all(st.id),
-		args: fixed(st.token, st.id, string(how), code, st.server.receiptLife(), own, last.runID),
+		script: st.release, keys: st.allKeys, place: st.place,
+		args: fixed(st.token, st.id, last.runID, last.lastSave, st.server.receiptLife(), string(how), code, own),
 	})
 }

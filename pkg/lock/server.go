@@ -2,7 +2,6 @@ package lock
 
 import (
 	"context"
-	"errors"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -18,6 +17,7 @@ type server struct {
 	ctx        context.Context // ends when the client is closed
 	config     *Config
 	wakeups    *wakeups
+	lines      *lines
 	reached    atomic.Bool
 	probing    atomic.Bool
 	canvassed  atomic.Int32 // a quorum's calls that are under way
@@ -26,7 +26,7 @@ type server struct {
 }
 
 func newServer(ctx context.Context, rdb redis.UniversalClient, config *Config) (*server, error) {
-	s := &server{ctx: ctx, config: config, wakeups: newWakeups()}
+	s := &server{ctx: ctx, config: config, wakeups: newWakeups(), lines: newLines(config.Timeout)}
 	switch rdb := rdb.(type) {
 	case *redis.Client:
 		s.seed = rdb
@@ -37,76 +37,6 @@ func newServer(ctx context.Context, rdb redis.UniversalClient, config *Config) (
 	}
 	return s, nil
 }
-
-// call is a script to run on whichever node owns its keys.
-type call struct {
-	script *script
-	keys   []string
-	args   func(*node) []any
-	floor  floor // for a script that grants
-}
-
-func fixed(args ...any) func(*node) []any { return func(*node) []any { return args } }
-
-// run makes a call, and repeats it through passing faults for as long as the budget allows.
-func (s *server) run(ctx context.Context, budget time.Duration, c call) (r reply, err error) {
-	err = s.persist(ctx, budget, func(deadline time.Time) error {
-		r, err = s.attempt(deadline, c)
-		return err
-	})
-	return r, err
-}
-
-// attempt makes a call once. A lock counts as held only when the replicas have it too.
-func (s *server) attempt(deadline time.Time, c call) (reply, error) {
-	ctx, cancel := context.WithDeadline(context.Background(), deadline)
-	defer cancel()
-	n, err := s.owner(ctx, c.keys[0])
-	if err != nil {
-		return reply{}, err
-	}
-	req := &request{script: c.script, keys: c.keys, ctx: ctx}
-	for range 4 { // two redirections, and a second go once the replicas are counted
-		req.args = c.args(n)
-		if c.script.grants {
-			req.replicas = s.acksToAwait(n)
-		}
-		sent := clock.Now()
-		r, err := n.run(req)
-		if err != nil {
-			if redis.IsLoadingError(err) && c.script == acquireScript {
-				s.loading.Store(true)
-			}
-			if !redis.IsTryAgainError(err) {
-				s.stale(ctx, err)
-			}
-			if n, req.asking = s.redirection(ctx, err); n == nil {
-				return reply{}, err
-			}
-			s.reached.Store(true)
-			continue
-		}
-		s.reached.Store(true)
-		r.sent = sent
-		if !c.script.grants {
-			return r, nil
-		}
-		s.noteSurvey(n, &r)
-		s.learnTopology(r, c.script == renewScript || r.status == statusWaiting)
-		if r.status != statusHeld {
-			if r.status == statusWaiting && r.acks < max(req.replicas, 1) && s.config.Witness != nil {
-				s.config.Witness(ctx, r.runID, false) // or we could queue on a primary that has been replaced
-			}
-			return r, nil
-		}
-		if s.acksToAwait(n) <= req.replicas {
-			return r, s.confirm(ctx, r, c.floor)
-		}
-	}
-	return reply{}, errRedirected
-}
-
-var errRedirected = errors.New("redirected too many times")
 
 // read runs plain commands, and repeats them through passing faults.
 func (s *server) read(ctx context.Context, commands func(context.Context) error) error {

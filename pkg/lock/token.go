@@ -54,7 +54,7 @@ func (c *Client) Abandon(ctx context.Context, name, token string, outcome Outcom
 		return err
 	}
 	_, err := c.operate(ctx, releaseScript, name, uuid.NewString(), func(s *server) []any {
-		return []any{token, "", string(outcome.ending()), outcome.ExitCode, s.receiptLife(), "", ""}
+		return []any{token, "", "", 0, s.receiptLife(), string(outcome.ending()), outcome.ExitCode, ""}
 	})
 	return err
 }

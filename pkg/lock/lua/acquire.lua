@@ -1,11 +1,12 @@
 -- Takes the lock, or joins the queue, or keeps a place in it. A waiter simply calls again.
 --
+-- The third and fourth arguments are from the caller's survey; see survey.lua and recognise.lua.
 -- patience: 'once' to give up if busy, 'again' if the client will retry, 'queue' to wait here,
 -- 'watch' to wait and be told who holds the lock.
 -- lease, ticket, channel: a waiter's lease in ms, its place so far (0: none), where to wake it.
 -- The remaining arguments are the tokens of the runs that the caller is inside of.
 -- Details of 'busy' and 'waiting': holders, place, ms until a lease may end, the oldest holder.
-local token, terms, known_run_id, allow_eviction, patience, lease, ticket, channel = unpack(ARGV)
+local token, terms, known_run_id, _, allow_eviction, patience, lease, ticket, channel = unpack(ARGV)
 local e = new_entry(token, terms)
 
 local function enqueue(queued)
@@ -65,7 +66,7 @@ local function refuse(status, ...)
 end
 
 local function inside_a_holder()
-  for i = 9, #ARGV do
+  for i = 10, #ARGV do
     if holder(ARGV[i]) then
       return true
     end

@@ -27,5 +27,5 @@ local function decode(token, text)
 end
 
 local function encode(e)
-  return format(ENTRY, e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel) .. e.terms
+  return format('%s %d %d %d %d %d %s ', e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel) .. e.terms
 end

@@ -3,7 +3,7 @@
 -- how: 'end', 'lost' or 'unstarted' for a holder whose work is over, with its exit code;
 -- 'busy' or 'undone' for a call that gave up before it knew of any grant.
 -- id names the call that acquired, text its entry; a stand-in for a dead holder has neither.
-local token, id, how, code, receipt_ms, text, last_run_id = unpack(ARGV)
+local token, id, last_run_id, _, receipt_ms, how, code, text = unpack(ARGV)
 local gave_up = how == 'busy' or how == 'undone'
 
 -- As the first write, GETDEL also gets us past a full server.

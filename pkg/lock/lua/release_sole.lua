@@ -1,15 +1,11 @@
--- A shortcut for release.lua, to the same end: a plain lock that is as its holder last saw it, and that nobody waits for.
+-- A shortcut for release.lua: a lock that is still as acquire_free.lua left it.
+-- That was a round trip ago, so the clock has passed its fence and nothing need stay.
 do
-  local token, _, _, _, receipt_ms, text = unpack(ARGV)
-  -- Held, exclusive, with no period and no flags.
-  if find(text, '^held %d+ %d+ %d+ %d+ 0 %- 0 %d+ 0 %- ') then
-    local summary, marker, entry = unpack(call('HMGET', STATE, 'lock', 'once', 'h:' .. token))
-    -- One exclusive holder, and no waiters.
-    local fence = entry == text and not marker and match(summary, '^1 (%d+) 1 0 %d+ %d+ 0 ')
-    if fence and fence + 0 < micros and redis.pcall('GETRANGE', NAME, '0', '256') == token then
-      call('DEL', NAME, STATE)
-      call('SET', RECEIPT, 'released', 'PX', receipt_ms)
-      return {'released'}
-    end
+  local token, id, _, _, receipt_ms = unpack(ARGV)
+  local brief_id = match(call('HGET', STATE, 'lock') or '', '^2 %d+ 0 %d+ 0 %- (%S+)')
+  if brief_id == id and redis.pcall('GETRANGE', NAME, '0', '256') == token then
+    call('DEL', NAME, STATE)
+    call('SET', RECEIPT, 'released', 'PX', receipt_ms)
+    return 'released'
   end
 end

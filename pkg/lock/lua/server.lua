@@ -13,14 +13,14 @@ local function field(text, label)
   return last and match(text, '^[%w-]+', last + 1)
 end
 
-local run_id, identity, in_window
+local identity
 
 -- A server that has just started may have forgotten holders, who now have a moment to reclaim.
 local function starting()
   if not run_id then
     identity = info('server')
     run_id = field(identity, 'run_id:') or ''
-    in_window = (field(identity, 'uptime_in_seconds:') or RESTART_WINDOW) + 0 < RESTART_WINDOW
+    uptime = (field(identity, 'uptime_in_seconds:') or RESTART_WINDOW) + 0
   end
-  return in_window
+  return uptime < RESTART_WINDOW
 end

@@ -1,6 +1,6 @@
 -- Reading the lock as a script begins, and writing it back as it ends.
 
-local stored, stored_value, stored_latest = false, '', 0
+local stored, stored_value, stored_latest
 
 local function look_at_key()
   if lock.value == '' and call('EXISTS', NAME) == 0 then
@@ -21,30 +21,41 @@ local function look_at_key()
 end
 
 local function read_summary(text)
-  local version = match(text, '^%d+')
-  if version ~= '1' then
-    error('RLOCKFORMAT ' .. tostring(version))
-  end
   local fence, count, limit, soonest, latest, waiters, queued, slots, value =
     match(text, '^1 (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S*) (.*)')
   lock.fence, lock.holders, lock.limit, lock.soonest, lock.latest = fence + 0, count + 0, limit + 0, soonest + 0, latest + 0
-  lock.slots = slots
+  lock.slots, lock.value = slots, value
   if queued + 0 >= now then
     lock.waiters, lock.queued = waiters + 0, queued + 0
   end
-  -- A NAME that outlives its holders was prolonged by another client, and is theirs now.
-  if lock.latest >= now then
-    lock.value = value
-  end
-  stored, stored_value, stored_latest = text, lock.value, lock.latest
+end
+
+-- Turns the brief form of acquire_free.lua into the full one.
+local function unfold(text)
+  local fence, terms, token = match(text, '^2 (%d+) (.-)\n(.*)')
+  local e, since = new_entry(token, terms), math.floor(fence / 1000)
+  e.status, e.deadline, e.renewed, e.since, e.fence = 'held', since + e.ttl, since, since, fence + 0
+  add_holder(e)
+  store(e)
 end
 
 -- Brings the lock up to date and returns the entry with which token holds it, if any.
 local function load(token)
   local summary, marker, text = unpack(call('HMGET', STATE, 'lock', 'once', 'h:' .. token))
-  if summary then
+  local version = summary and match(summary, '^%d*')
+  if version == '1' then
     read_summary(summary)
+  elseif version == '2' then
+    unfold(summary)
+    text = call('HGET', STATE, 'h:' .. token)
+  elseif summary then
+    error('RLOCKFORMAT ' .. version)
   end
+  -- A NAME that outlives its holders was prolonged by another client, and is theirs now.
+  if lock.latest < now then
+    lock.value = ''
+  end
+  stored, stored_value, stored_latest = summary, lock.value, lock.latest
   if marker then
     local due, period, previous, fence = match(marker, '^(%d+) (%d+) (%d+) (%d+)')
     once = {due = due + 0, period = period + 0, previous = previous + 0, fence = fence + 0}
@@ -80,7 +91,7 @@ local function save()
   if needed < now and lock.fence < micros then
     return stored and call('DEL', STATE)
   end
-  local summary = format(SUMMARY, lock.fence, lock.holders, lock.limit,
+  local summary = format('1 %d %d %d %d %d %d %d %s ', lock.fence, lock.holders, lock.limit,
     lock.soonest, lock.latest, lock.waiters, lock.queued, lock.slots) .. lock.value
   if summary ~= stored then
     call('HSET', STATE, 'lock', summary)

@@ -1,6 +1,6 @@
 -- What a client must know of a server before it trusts a grant.
 
-local replicas, evicts, mode = -1, false, false
+local replicas, evicts, mode, last_save = -1, false, false, 0
 
 -- Counts the replicas, and notes the server's mode and any eviction policy that endangers locks.
 -- A client that has just had these answers names the server that gave them.
@@ -17,9 +17,15 @@ local function survey(known_run_id)
   replicas = select(2, string.gsub(replication, 'state=online', ''))
   local policy = field(memory, 'maxmemory_policy:')
   evicts = field(memory, 'maxmemory:') ~= '0' and policy ~= 'noeviction' and policy
+
+  -- For recognise.lua, it must be as old as the window, and yet date from this start.
+  local saved = redis.pcall('LASTSAVE')
+  if type(saved) == 'number' and time[1] - saved >= RESTART_WINDOW and time[1] - saved <= uptime + 2 then
+    last_save = saved
+  end
 end
 
 -- Every script answers: status, the caller's entry, run id, the survey (replicas -1: none), then details.
 local function reply(status, e, ...)
-  return {status, e and encode(e) or '', run_id or '', replicas, evicts or '', mode or '', ...}
+  return {status, e and encode(e) or '', run_id or '', replicas, evicts or '', mode or '', last_save, ...}
 end
