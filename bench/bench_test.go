@@ -41,25 +41,25 @@ func TestEachPeerIsShownAtItsBest(t *testing.T) {
 	}
 	b := benchmark{
 		work:    "Work",
-		figures: []figure{{name: "rate", unit: "/s", rising: true, target: "2×"}, {name: "wait", unit: "ms"}},
+		figures: []figure{{name: "rate", unit: "/s", rising: true, target: "2×"}, {name: "wait", unit: "ms", peersOnly: true}},
 		entrants: func(*lab) []entrant {
 			return []entrant{
 				scripted("ours", "", []float64{1, 0.5}, []float64{3000, 0.25}, []float64{9000, 0.1}),
 				scripted("a", "eager", []float64{1500, 80}), scripted("a", "calm", []float64{100, 2.5}),
-				scripted("b", "", []float64{1000, 2}),
+				scripted("b", "", []float64{1000, 2}), scripted(ceiling, "", []float64{5000, 1}),
 			}
 		},
 	}
 	r := plan{entrants: regexp.MustCompile(""), rounds: 3}.run(&lab{ctx: t.Context()}, b)
-	got := table{title: "Title", note: "Note.", columns: []string{"ours", "a", "b"}, ratio: "Lead"}.markdown([]result{r})
+	got := table{title: "Title", note: "Note.", columns: []string{"ours", "a", "b", ceiling}, ratio: "Lead"}.markdown([]result{r})
 	want := `## Title
 
 Note.
 
-| Work | ours | a | b | Lead | Target |
-|---|---|---|---|---|---|
-| Work: rate | 3,000 /s | 1,500 /s (eager) | 1,000 /s | 2.00× a | 2× |
-| Work: wait | 0.250 ms | 2.50 ms (calm) | 2 ms | 8.00× b |  |
+| Work | ours | a | b | ceiling | Lead | Target |
+|---|---|---|---|---|---|---|
+| Work: rate | 3,000 /s | 1,500 /s (eager) | 1,000 /s | 5,000 /s | 2.00× a | 2× |
+| Work: wait | 0.250 ms | 2.50 ms (calm) | 2 ms |  | 8.00× b |  |
 
 `
 	if got != want {

@@ -20,6 +20,7 @@ type benchmark struct {
 	id, work string
 	figures  []figure
 	once     bool // it counts more than it times, and one round is enough
+	splits   int  // of each round into shorter ones, for work whose speed drifts within a second
 	entrants func(*lab) []entrant
 }
 
@@ -29,6 +30,7 @@ type figure struct {
 	rising     bool     // more is better
 	against    []string // columns to give a ratio to; by default, the best of the others
 	target     string
+	peersOnly  bool // the ceiling says nothing about it
 }
 
 // An entrant is a column with one choice of settings.
@@ -55,7 +57,7 @@ func (p plan) run(l *lab, b benchmark) result {
 	if len(b.figures) == 1 { // or else each figure may want other settings
 		entrants = heats(l, b.figures[0], entrants, p.length/4)
 	}
-	rounds := p.rounds
+	rounds, length := p.rounds*max(b.splits, 1), p.length/time.Duration(max(b.splits, 1))
 	if b.once {
 		rounds = 1
 	}
@@ -63,7 +65,7 @@ func (p plan) run(l *lab, b benchmark) result {
 	for round := range rounds {
 		for turn := range entrants {
 			i := (turn + round) % len(entrants)
-			trials[i] = append(trials[i], l.try(entrants[i], p.length))
+			trials[i] = append(trials[i], l.try(entrants[i], length))
 		}
 	}
 

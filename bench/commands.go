@@ -21,7 +21,7 @@ func commandTable() table {
 	}
 	for _, k := range links {
 		t.benchmarks = append(t.benchmarks, benchmark{
-			id: k.id("run"), work: "`run -- true`, " + string(k),
+			id: k.id("run"), work: "`run -- true`, " + string(k), splits: 5,
 			figures: []figure{{unit: "ms", against: []string{"etcdctl", "bare"},
 				target: on(k, loopback, "2.5× etcdctl; aim 3.5×, and 1× bare")}},
 			entrants: func(l *lab) []entrant {

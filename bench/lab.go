@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -80,6 +81,9 @@ func (l *lab) build(pkg string) string {
 		if out, err := build.CombinedOutput(); err != nil {
 			l.Fatalf("building %s (run this from the bench directory): %v\n%s", pkg, err, out)
 		}
+		// Copied, as the peers were installed: the page cache serves what a linker has just written more slowly.
+		program, err := os.ReadFile(path)
+		l.must(errors.Join(err, os.Remove(path), os.WriteFile(path, program, 0o700)))
 		l.programs[pkg] = path
 	}
 	return l.programs[pkg]

@@ -18,31 +18,43 @@ func libraryTable() table {
 	}
 
 	t := table{
-		title: "Library", columns: []string{"rlock", "spin", "redsync", "redislock", "rueidislock"}, ratio: "rlock's lead",
+		title: "Library", columns: []string{"rlock", "spin", "redsync", "redislock", "rueidislock", ceiling}, ratio: "rlock's lead",
 		note: "`spin` is `SET NX PX` in a loop, with a compare-and-delete. rlock runs on its defaults. " +
-			"Each peer's figure is on the settings that were best for that figure. A lead above 1× means that rlock is ahead.",
+			"Each peer's figure is on the settings that were best for that figure. " +
+			"`ceiling` is no lock: it only sends a `PING` for each round trip that the work needs. A lead above 1× means that rlock is ahead.",
 	}
-	add := func(id, work string, k link, tunings []tuning, trial libraryTrial, figures ...figure) {
+	add := func(id, work string, k link, tunings []tuning, c crowd, share float64, figures ...figure) {
 		t.benchmarks = append(t.benchmarks, benchmark{
-			id: k.id(id), work: work + ", " + string(k), figures: figures,
-			entrants: func(l *lab) []entrant { return trial.entrants(l, l.libraries(tunings), k) },
+			id: k.id(id), work: work + ", " + string(k), figures: figures, splits: c.splits(),
+			entrants: func(l *lab) []entrant {
+				return c.trial(share).entrants(l, append(l.libraries(tunings), l.ceiling(c)), k)
+			},
 		})
 	}
 	clients, goroutines, locks, alone := crowd{32, 32, 1}, crowd{100, 1, 1}, crowd{64, 1, 64}, crowd{1, 1, 1}
+	defaults := []tuning{{}}
 
-	add("clients", "32 clients on one lock", loopback, retries, clients.trial(1), rate(""),
-		figure{name: "longest wait", unit: "ms", target: "aim 20× the best peer"})
-	add("clients", "32 clients on one lock", distant, retries, clients.trial(1),
-		rate("1.3× the best peer; aim 95% of one per round trip"),
-		figure{name: "longest wait", unit: "ms", target: "5× the best peer; aim 10×"})
-	add("goroutines", "100 goroutines of one client on one lock", loopback, retriesAndPools, goroutines.trial(0.5), rate("2× spin", "spin", bestPeer))
-	add("goroutines-eager", "The same with peers that retry at once", loopback, retries[:1], goroutines.trial(0.5), rate("", "spin"))
-	add("goroutines", "100 goroutines of one client on one lock", distant, retriesAndPools, goroutines.trial(0.5), rate("aim 2× spin", "spin", bestPeer))
-	add("locks", "64 goroutines on 64 locks", loopback, pools, locks.trial(0.3), rate("aim above 1× the best peer"))
-	add("locks", "64 goroutines on 64 locks", distant, pools, locks.trial(0.3), rate("1× rueidislock", "rueidislock", bestPeer))
-	add("locks-pooled", "The same without go-redis's experimental auto-pipelining", distant, pools[:2], locks.trial(0.3), rate("2.5× redsync", "redsync"))
-	add("alone", "One caller on a free lock", loopback, []tuning{{}}, alone.trial(0.3), rate("0.8× the best peer; aim 1×"))
+	add("clients", "32 clients on one lock", loopback, retries, clients, 1, rate(""),
+		figure{name: "longest wait", unit: "ms", target: "aim 20× the best peer", peersOnly: true})
+	add("clients", "32 clients on one lock", distant, retries, clients, 1,
+		rate("1.3× the best peer; aim 95% of one per round trip", bestPeer, ceiling),
+		figure{name: "longest wait", unit: "ms", target: "5× the best peer; aim 10×", peersOnly: true})
+	add("goroutines", "100 goroutines of one client on one lock", loopback, retriesAndPools, goroutines, 0.5, rate("2× spin", "spin", bestPeer))
+	add("goroutines-eager", "The same with peers that retry at once", loopback, retries[:1], goroutines, 0.5, rate("2× spin", "spin"))
+	add("goroutines", "100 goroutines of one client on one lock", distant, retriesAndPools, goroutines, 0.5, rate("aim 2× spin", "spin", bestPeer))
+	add("locks", "64 goroutines on 64 locks", loopback, pools, locks, 1, rate("aim above 1× the best peer"))
+	add("locks", "64 goroutines on 64 locks", distant, pools, locks, 1, rate("1× rueidislock, 2.5× redsync", "rueidislock", "redsync"))
+	add("locks-default", "The same with peers on go-redis's defaults", distant, defaults, locks, 1, rate("2.5× redsync", "redsync"))
+	add("alone", "One caller on a free lock", loopback, defaults, alone, 1, rate("0.8× the best peer; aim 1×"))
 	return t
+}
+
+// splits is high where no queue has to build up first.
+func (c crowd) splits() int {
+	if c.callers == c.locks {
+		return 5
+	}
+	return 1
 }
 
 type libraryTrial func(l *lab, lib library, k link, length time.Duration) []float64

@@ -28,7 +28,7 @@ func (t table) markdown(results []result) string {
 		for n, f := range r.figures {
 			cells := make([]string, len(t.columns))
 			for i, column := range t.columns {
-				if s, ok := r.best[n][column]; ok {
+				if s, ok := r.best[n][column]; ok && (column != ceiling || !f.peersOnly) {
 					cells[i] = f.cell(s)
 				}
 			}
@@ -63,7 +63,7 @@ func (f figure) ratios(columns []string, scores map[string]score) string {
 		theirs, ok := others[column]
 		if column == bestPeer {
 			for _, s := range others {
-				if !ok || f.lead(s, theirs) > 1 {
+				if s.column != ceiling && (!ok || f.lead(s, theirs) > 1) {
 					theirs, ok = s, true
 				}
 			}

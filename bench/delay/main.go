@@ -13,6 +13,7 @@ import (
 func main() {
 	proxy := redistest.NewProxy(new(redistest.Standalone), os.Args[len(os.Args)-1])
 	proxy.SetLatency(time.Millisecond)
+	proxy.StopReading() // like a network, it costs the same whatever the protocol
 	fmt.Println(proxy.Addr)
 	select {}
 }

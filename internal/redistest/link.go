@@ -39,7 +39,7 @@ func (p *Proxy) connect(client net.Conn, target string) {
 		return
 	}
 	l := &link{proxy: p, client: client, server: server, gone: make(chan struct{})}
-	p.update(func() { p.links[l] = true })
+	p.update(func() { p.links[l], l.opaque = true, p.opaque })
 	requests, replies := make(chan packet, 1024), make(chan packet, 1024)
 	p.workers.Go(func() { l.receive(client, requests, l.request) })
 	p.workers.Go(func() { l.receive(server, replies, l.reply) })
@@ -87,8 +87,11 @@ func (l *link) split(data []byte, judge judge) (packets []packet, rest []byte) {
 	l.proxy.mu.Lock()
 	defer l.proxy.mu.Unlock()
 	for len(data) > 0 {
-		size, words, err := parseValue(data)
-		if l.opaque || errors.Is(err, errNotRESP) {
+		size, words, err := 0, Command(nil), errNotRESP
+		if !l.opaque {
+			size, words, err = parseValue(data)
+		}
+		if errors.Is(err, errNotRESP) {
 			l.opaque, size, words = true, len(data), nil
 		} else if errors.Is(err, io.ErrUnexpectedEOF) {
 			break

@@ -42,6 +42,7 @@ type Proxy struct {
 	traps     []*Trap
 	latency   time.Duration
 	stats     Stats
+	opaque    bool
 	recording bool
 	recorded  []Command
 }
@@ -95,6 +96,9 @@ func (p *Proxy) update(change func()) {
 }
 
 func (p *Proxy) set(change func(*faults)) { p.update(func() { change(&p.faults) }) }
+
+// StopReading has new connections passed on as mere bytes, which is quicker. Their commands are not counted or trapped.
+func (p *Proxy) StopReading() { p.update(func() { p.opaque = true }) }
 
 // Silence holds back all that goes that way, hang-ups too, on old and new connections.
 func (p *Proxy) Silence(way Direction) { p.set(func(f *faults) { f.silent = way }) }
