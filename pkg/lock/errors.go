@@ -83,7 +83,7 @@ func lostBy(name string, r reply) *LostError {
 		lost.why = fmt.Sprintf("revoked by %s: %q", lost.By, lost.By.Reason)
 	case lost.By != nil:
 		lost.why = fmt.Sprintf("revoked by %s", lost.By)
-	case r.status == statusMissing:
+	case r.status == statusMissing || r.status == statusLapsed:
 		lost.why = "the server no longer has it"
 	default:
 		lost.why = "its key was deleted or overwritten"

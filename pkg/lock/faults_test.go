@@ -136,6 +136,32 @@ func TestUnreachableReleaseIsNotALoss(t *testing.T) {
 	release(t, lease)
 }
 
+// The reply to a release can be late for sharing its pipeline with a wait for replicas.
+func TestLateReplyDoesNotHideALoss(t *testing.T) {
+	_, rdb, name := setup(t)
+	c, proxy := proxied(t, lock.Config{Timeout: time.Hour})
+	lease := c.hold(name, lock.Options{Detached: true, TTL: 2 * time.Second}) // so that no renewal tells
+	ok(t, rdb.Del(t.Context(), name, companion(name, "state")).Err())
+	proxy.Silence(redistest.ToClient)
+	released := make(chan error, 1)
+	go func() { released <- lease.Release(t.Context()) }()
+	redistest.Eventually(t, "the lease runs out", func() bool { return lease.TimeLeft() == 0 })
+	proxy.Heal()
+	is(t, receive(t, "the release", released), lock.ErrLost)
+}
+
+func TestLockThatLapsesDuringItsReleaseWasNotLost(t *testing.T) {
+	_, rdb, name := setup(t)
+	c, proxy := proxied(t, lock.Config{Timeout: time.Hour})
+	lease := c.hold(name, lock.Options{TTL: 2 * time.Second})
+	trap := proxy.HoldRequest(func(command redistest.Command) bool { return slices.Contains(command, "end") })
+	released := make(chan error, 1)
+	go func() { released <- lease.Release(t.Context()) }()
+	redistest.Eventually(t, "the lock lapses", func() bool { return rdb.Exists(t.Context(), name, companion(name, "state")).Val() == 0 })
+	trap.Release()
+	ok(t, receive(t, "the release", released))
+}
+
 // subscribed waits until the server knows where to wake every waiter.
 func subscribed(t *testing.T, rdb *redis.Client, name string) {
 	t.Helper()

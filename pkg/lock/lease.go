@@ -136,7 +136,7 @@ func (l *Lease) Finish(ctx context.Context, outcome Outcome) error {
 	case r.status == statusReleased && l.options.Detached:
 		l.lost = nil // it may have been extended
 	// A lock that ran out while the release was on its way was not lost.
-	case r.status == statusRevoked || r.status == statusMissing && l.TimeLeft() > 0:
+	case r.status == statusRevoked || r.status == statusMissing || r.status == statusLapsed && l.TimeLeft() > 0:
 		l.lost = cmp.Or[error](l.lost, lostBy(l.name, r))
 	}
 	return l.lost

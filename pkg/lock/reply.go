@@ -24,6 +24,7 @@ const (
 	statusRevoking    status = "revoking"
 	statusRevoked     status = "revoked"
 	statusOverwritten status = "overwritten" // revoked, and another client is already in
+	statusLapsed      status = "lapsed"      // missing, but due to have run out
 	statusMissing     status = "missing"
 )
 

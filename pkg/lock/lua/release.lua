@@ -3,6 +3,7 @@
 -- how: 'end', 'lost' or 'unstarted' for a holder whose work is over, with its exit code;
 -- 'busy' or 'undone' for a call that gave up before it knew of any grant.
 -- id names the call that acquired, text its entry; a stand-in for a dead holder has neither.
+-- The third and fourth arguments name the server that it last heard from; see recognise.lua.
 local token, id, last_run_id, _, receipt_ms, how, code, text = unpack(ARGV)
 local gave_up = how == 'busy' or how == 'undone'
 
@@ -21,6 +22,9 @@ if receipt then
 end
 if text ~= '' then
   e = own_entry(e, token, text, last_run_id)
+  if not e and decode(token, text).deadline < now then
+    return finish('lapsed')
+  end
 elseif e and id ~= '' and e.id ~= id then
   e = nil
 end
