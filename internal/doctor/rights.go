@@ -116,7 +116,7 @@ func (e *exam) judgeRights(denied []right, keyDenied bool) {
 		{forSafety, Warn, "restarts, evictions and replicas go unnoticed, and each of them can let two jobs overlap"},
 		{forReplicas, waitLevel, "no lock is granted while a replica must confirm it"},
 		{forWaking, Warn, "waiters poll, and so take over more slowly"},
-		{forSpeed, Warn, "a Go program's locks cost the server more time"},
+		{forSpeed, Warn, "locks cost the server more time"},
 		{forHistory, Warn, "the history is incomplete"},
 		{forInspecting, Warn, "inspect, list, history and release --force may be refused"},
 	} {

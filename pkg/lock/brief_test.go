@@ -169,6 +169,32 @@ func TestSaveThatARestartCouldRepeatProvesNothing(t *testing.T) {
 	}
 }
 
+func TestServerWithAReplicaIsNotKnownByItsSave(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 1)
+	group.WaitSettled()
+	rdb := group.Primary.Client()
+	redistest.Eventually(t, "the last save is old", func() bool {
+		return rdb.Time(t.Context()).Val().Unix()-rdb.LastSave(t.Context()).Val() > 3
+	})
+	c := dial(t, lock.Config{}, group.Primary.URL())
+	for range 3 {
+		lease := c.hold("job", exclusive)
+		equal(t, "format", rdb.HGet(t.Context(), companion("job", "state"), "lock").Val()[:2], "1 ")
+		release(t, lease)
+	}
+}
+
+func TestBriefLockIsBusyOnAFullServer(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	c := dial(t, lock.Config{}, server.URL())
+	lease := c.holdBrief(server.Client(), "job", exclusive)
+	server.Do("config", "set", "maxmemory", "1")
+	c.refused("job", exclusive, lock.ErrBusy)
+	release(t, lease)
+}
+
 func TestLocksWorkWithoutLastsave(t *testing.T) {
 	t.Parallel()
 	server := settled(t)

@@ -118,13 +118,13 @@ func (p *place) vacate() *request {
 // carryNext transmits a release with the next request in line as its rider.
 func (p *place) carryNext(release *request, transmit func()) {
 	next := p.vacate()
-	if next != nil && next.node == release.node {
+	alone := next == nil || next.node != release.node
+	if !alone {
 		release.rider = next
 	}
 	transmit()
-	if next != nil {
-		next.turn <- release.rider == nil
-		release.rider = nil
+	if release.rider = nil; next != nil {
+		next.turn <- alone
 	}
 }
 

@@ -25,7 +25,7 @@ var (
 	acquireScript = newScript(true, "clock"+core+"history queue acquire")
 	renewScript   = newScript(true, "clock"+core+"reclaim renew")
 	extendScript  = newScript(true, "clock"+core+"history queue extend")
-	releaseScript = newScript(false, "clock"+core+"history queue reclaim release")
+	releaseScript = newScript(false, "clock recognise"+core+"history queue reclaim release")
 	revokeScript  = newScript(false, "clock"+core+"history queue revoke")
 	evictScript   = newScript(false, "clock"+core+"history queue evict")
 

@@ -35,6 +35,7 @@ local function unfold(text)
   local fence, terms, token = match(text, '^2 (%d+) (.-)\n(.*)')
   local e, since = new_entry(token, terms), math.floor(fence / 1000)
   e.status, e.deadline, e.renewed, e.since, e.fence = 'held', since + e.ttl, since, since, fence + 0
+  call('HDEL', STATE, '') -- as the first write, it gets us past a full server
   add_holder(e)
   store(e)
 end

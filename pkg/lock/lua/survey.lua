@@ -18,9 +18,10 @@ local function survey(known_run_id)
   local policy = field(memory, 'maxmemory_policy:')
   evicts = field(memory, 'maxmemory:') ~= '0' and policy ~= 'noeviction' and policy
 
-  -- For recognise.lua, it must be as old as the window, and yet date from this start.
-  local saved = redis.pcall('LASTSAVE')
-  if type(saved) == 'number' and time[1] - saved >= RESTART_WINDOW and time[1] - saved <= uptime + 2 then
+  -- recognise.lua may go by a time of saving that is as old as the window, and that this start has set or followed,
+  -- give or take rounding. Not so with a replica, which could take over and have the same.
+  local saved = replicas == 0 and tonumber(redis.pcall('LASTSAVE'))
+  if saved and time[1] - saved >= RESTART_WINDOW and time[1] - saved <= uptime + 2 then
     last_save = saved
   end
 end
