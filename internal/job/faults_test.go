@@ -191,6 +191,16 @@ func TestGuardianFrozen(t *testing.T) {
 	r.expect(lost(endedBy(syscall.SIGKILL)))
 }
 
+func TestGuardianFrozenBeforeALongCommand(t *testing.T) {
+	t.Parallel()
+	filler := slices.Repeat([]string{strings.Repeat("x", 50_000)}, 10) // more than the link's buffer
+	r := prepare(t, options{TTL: time.Hour, Queued: true}, append([]string{"true"}, filler...)...).start()
+	_, guardian := r.pids()
+	send(syscall.SIGSTOP, guardian)
+	r.touch("granted")
+	r.expect(Result{})
+}
+
 // killBoth freezes the wrapper first, so that it cannot stand in for the guardian.
 func (r *trial) killBoth() {
 	r.Helper()
@@ -211,7 +221,10 @@ func TestBothKilled(t *testing.T) {
 func TestBothKilledAsTheJobStarts(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
-	const script = `(sleep 5; echo survived) & read _ _ _ wrapper _ </proc/$PPID/stat; echo killing; kill -STOP $PPID; kill -KILL $wrapper $PPID`
+	// The guardian must have stopped, or it could end this shell between the two kills and then sleep for a lease.
+	const script = `(sleep 5; echo survived) & echo killing
+		until kill -STOP $PPID; read _ _ state wrapper _ </proc/$PPID/stat; [ $state = T ]; do :; done
+		kill -KILL $wrapper $PPID`
 	for range 30 {
 		if got, _ := prepare(t, options{}, "sh", "-c", script).output(); strings.TrimSpace(got) != "killing" {
 			t.Fatalf("the job said %q", got)

@@ -247,8 +247,9 @@ func (s *supervisor) passOn(sig syscall.Signal, groupGotIt bool) {
 
 // kill kills the job, and outwaits what cannot be killed while the lease lasts.
 func (s *supervisor) kill() {
+	// First, or on a busy machine our death would cut short the search for what has left the job's group.
+	s.kernel.killNow(s.tree.command)
 	s.result.Survivors = !s.tree.destroy(s.notice, func() bool {
-		s.kernel.killUsAt(never) // the kernel could do no more than we just did
 		for len(s.link.inbox) > 0 {
 			s.handle(<-s.link.inbox)
 		}

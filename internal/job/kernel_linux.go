@@ -36,6 +36,16 @@ func (k *kernel) killWithUs(group, command int) {
 	_ = errors.Join(k.reserved.set(unix.F_SETOWN, -group), k.commands.set(unix.F_SETOWN, -command))
 }
 
+// killNow does to the job what our death would, which then serves no purpose and is called off.
+func (k *kernel) killNow(command int) {
+	k.reserved.trip()
+	k.commands.trip()
+	if command != 0 {
+		_ = unix.Kill(command, unix.SIGKILL)
+	}
+	k.killUsAt(never)
+}
+
 // standDown cancels all orders.
 func (k *kernel) standDown() {
 	k.wakeUsAt(never)
@@ -44,7 +54,7 @@ func (k *kernel) standDown() {
 }
 
 // A tripwire is a pipe that only the guardian holds. Whichever end closes first
-// when it dies, the other one signals its owner, a process group.
+// when it dies, the other one signals its owner, a process group. So does a write.
 type tripwire [2]int
 
 func (t *tripwire) create() error {
@@ -53,6 +63,8 @@ func (t *tripwire) create() error {
 	}
 	return errors.Join(t.set(unix.F_SETSIG, int(unix.SIGKILL)), t.set(unix.F_SETFL, unix.O_ASYNC))
 }
+
+func (t *tripwire) trip() { _, _ = unix.Write(t[1], []byte{0}) }
 
 func (t *tripwire) set(command, value int) error {
 	for _, end := range t {

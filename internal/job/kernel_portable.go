@@ -21,6 +21,7 @@ func (k *kernel) open() error {
 func (k *kernel) wakeUsAt(t clock.Time) { k.alarm.Reset(clock.Until(t)) }
 func (k *kernel) killUsAt(clock.Time)   {}
 func (k *kernel) killWithUs(_, _ int)   {}
+func (k *kernel) killNow(int)           {}
 func (k *kernel) standDown()            { k.alarm.Stop() }
 
 // reserveGroup leaves COMMAND to start a group of its own.

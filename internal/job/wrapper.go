@@ -28,7 +28,7 @@ type Guardian struct {
 	link     link
 	tree     tree // what we must kill if the guardian dies
 	terminal terminal
-	closed   sync.Once
+	closed   bool
 
 	chosen   sync.Once
 	group    int // for the job
@@ -106,7 +106,7 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 		return Result{}, fmt.Errorf("make a process group: %w", g.groupErr)
 	}
 	current := deadlineOf(spec.Lease)
-	// With no SIGCONT, which would delay every job. Should the guardian be frozen, the next renewal thaws it.
+	defer time.AfterFunc(settleTime, g.thaw).Stop() // not at once, which would delay every job
 	g.link.send(newMessage(msgStart).putPlan(plan{
 		args: spec.Args, env: spec.Env,
 		grace: spec.Grace, timeout: spec.Timeout, leaveRunning: spec.LeaveRunning,
@@ -170,9 +170,11 @@ func (g *Guardian) chooseGroup() {
 
 // send also thaws the guardian, which must not sleep through a message.
 func (g *Guardian) send(m *message) {
-	_ = syscall.Kill(g.pid, syscall.SIGCONT)
+	g.thaw()
 	g.link.send(m)
 }
+
+func (g *Guardian) thaw() { _ = syscall.Kill(g.pid, syscall.SIGCONT) }
 
 func (g *Guardian) passOn(sig syscall.Signal) {
 	toGroup := g.tree.command != 0 && g.terminal.groupGot(sig)
@@ -194,12 +196,13 @@ func (g *Guardian) standIn(spec Spec) Result {
 }
 
 // Close dismisses the guardian, which then does not carry out the will.
-// It may be called again, also at the same time, and returns when the guardian is gone.
-func (g *Guardian) Close() { g.closed.Do(g.dismiss) }
-
-func (g *Guardian) dismiss() {
+func (g *Guardian) Close() {
+	if g.closed {
+		return
+	}
+	g.closed = true
 	_ = syscall.Kill(g.pid, syscall.SIGKILL)
-	g.chosen.Do(func() {})
+	g.chosen.Do(func() {}) // waits for a choice that is under way, and prevents a later one
 	g.terminal.close()
 	// Unreaped, it would hide the job's CPU time from time(1), and stay a zombie
 	// in a container that has no init.
