@@ -2,28 +2,28 @@
 package cmd
 
 import (
+	"errors"
 	"os"
-	"sync"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/headstart"
 	"github.com/rlock-dev/rlock/internal/job"
 )
 
 // app is what every command works with.
 type app struct {
 	console
-	systemConfig string                        // the path of the machine's config file
-	guardian     func() (*job.Guardian, error) // starts it on the first call
+	systemConfig string        // the path of the machine's config file
+	guardian     *job.Guardian // once started
 }
 
 func newApp() *app {
 	return &app{
 		console:      console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, started: time.Now()},
 		systemConfig: "/etc/rlock/config.yaml",
-		guardian:     sync.OnceValues(job.Start),
 	}
 }
 
@@ -31,10 +31,20 @@ func newApp() *app {
 // the exit code, and the signal that it stands for, if any.
 func Execute() (code int, sig syscall.Signal) {
 	a := newApp()
-	if len(os.Args) > 1 && os.Args[1] == "run" {
-		_, _ = a.guardian() // a short job waits for nothing longer than for this; run reports a failure
+	a.guardian = headstart.Guardian
+	err := newRoot(a).Execute()
+	// After an unsettled request the guardian stays, to undo a grant that may still come.
+	if end, _ := errors.AsType[exit](err); a.guardian != nil && !errors.Is(end.reason, errUnsettled) {
+		a.guardian.Close()
 	}
-	return a.conclude(newRoot(a).Execute())
+	return a.conclude(err)
+}
+
+func (a *app) startGuardian() (err error) {
+	if a.guardian == nil {
+		a.guardian, err = job.Start()
+	}
+	return err
 }
 
 // NewRoot returns the tree of commands, for generating documentation and completions.

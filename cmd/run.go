@@ -16,7 +16,12 @@ import (
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
-const defaultGrace = 5 * time.Second
+const (
+	defaultGrace = 5 * time.Second
+	// makeWay delays our exit where there is a queue. The next job may be on this machine,
+	// and would otherwise start while the kernel is busy clearing away our two processes.
+	makeWay = 2 * time.Millisecond
+)
 
 type runOptions struct {
 	request
@@ -24,11 +29,11 @@ type runOptions struct {
 	command      []string
 	timeout      time.Duration
 	leaveRunning bool
-	guardian     func() (*job.Guardian, error)
+	app          *app
 }
 
 func newRun(a *app) *cobra.Command {
-	o := runOptions{guardian: a.guardian}
+	o := runOptions{app: a}
 	cmd := &cobra.Command{
 		Use:   "run NAME [flags] -- COMMAND [ARG...]",
 		Short: "Hold a lock while a command runs",
@@ -109,21 +114,20 @@ func programName(command string) string {
 }
 
 func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
-	guardian, err := o.guardian()
-	if err != nil {
+	if err := o.app.startGuardian(); err != nil {
 		return err
 	}
+	guardian := o.app.guardian
 	guardian.Entrust(writeWill(s.settings, o.name, o.Token))
 	lease, err := s.obtain(ctx, o.name, o.request)
-	if end, ok := errors.AsType[exit](err); ok && errors.Is(end.reason, errUnsettled) {
-		return err // the guardian stays, to undo a grant that may still come
-	}
-	defer guardian.Close()
 	if errors.Is(err, lock.ErrNotDue) {
 		s.stepf("skipped: %v", err)
 		return nil
 	} else if err != nil {
 		return err
+	}
+	if s.queued {
+		defer time.Sleep(makeWay)
 	}
 
 	result, err := guardian.Run(job.Spec{
@@ -135,7 +139,6 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 		_ = o.release(ctx, s, lease, lock.Outcome{Unstarted: true}) // with no job, a loss harms nothing
 		return o.explainStart(err)
 	}
-	go guardian.Close() // while the release travels, and not while our successor starts its job
 	s.stepf("the job ended with code %d", result.Code)
 	return o.finish(ctx, s, lease, result)
 }

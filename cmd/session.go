@@ -30,6 +30,7 @@ type session struct {
 	servers    []connect.Server
 	config     lock.Config
 	locks      *lock.Client
+	queued     bool                    // obtain had to wait its turn
 	signals    func() <-chan os.Signal // caught from the first call on
 }
 

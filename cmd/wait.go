@@ -44,6 +44,7 @@ func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lea
 			p.show()
 		case g := <-answer:
 			p.end(g.err == nil)
+			s.queued = p.news.Load() != nil
 			if busy, ok := errors.AsType[*lock.BusyError](g.err); ok {
 				return nil, s.busy(busy, r)
 			}

@@ -125,6 +125,18 @@ func TestWrapperKilledWhileStarting(t *testing.T) {
 	}
 }
 
+func TestWrapperKilledDuringItsRelease(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	trap := s.link.HoldRequest(isRelease)
+	s.holder = s.own(s.via(s.link.URL()).run(lockName, "true", longLease, "--connect-timeout=1h"))
+	s.await("the release to be stuck", trap.Sprung)
+	s.queueRival()
+	send(syscall.SIGKILL, s.holder.Process)
+	s.awaitWork("rival")
+	s.expectTurns("rival")
+}
+
 func TestWrapperKilledBeforeItHearsOfItsGrant(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)

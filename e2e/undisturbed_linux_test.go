@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"net"
 	"os"
 	"path/filepath"
@@ -128,6 +129,18 @@ func TestWhatIsLeftRunning(t *testing.T) {
 			s.do("run", lockName, "--", "true")
 			s.awaitWork("old")
 		})
+	}
+}
+
+// A container may have no init to reap them.
+func TestRunLeavesNoOrphans(t *testing.T) {
+	t.Parallel()
+	s := newScene(t)
+	reaper := fmt.Sprintf(`syscall(%d, %d, 1) == 0 or die; system @ARGV; exit(wait != -1)`, unix.SYS_PRCTL, unix.PR_SET_CHILD_SUBREAPER)
+	for _, args := range [][]string{{lockName, "--", "true"}, {"--help"}, {"--no-such-flag"}} {
+		if err := s.command("perl", append([]string{"-e", reaper, "rlock", "run"}, args...)...).Run(); err != nil {
+			t.Errorf("run %v left a process behind: %v", args, err)
+		}
 	}
 }
 
