@@ -29,8 +29,15 @@ func TestStaleGrantIsNotTrusted(t *testing.T) {
 		"reply and wake-up late": func(s *scene, _ *process, link *redistest.Proxy) {
 			request := link.HoldRequest(isScript)
 			s.await("the waiter to ask again", request.Sprung)
+			token := s.inspect().Waiters[0].Token
+			entry := func() string {
+				return must(s.server.Do("HGET", lockName+":rlock{"+lockName+"}:waiters", token).Text())
+			}
+			before := entry()
 			link.Silence(redistest.ToClient)
 			request.Release()
+			// After the hand-over, this request would confirm it.
+			s.await("the request to arrive", func() bool { return entry() != before })
 		},
 	} {
 		parallel(t, name, func(t *testing.T) {
