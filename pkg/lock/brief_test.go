@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -131,6 +132,27 @@ func resend(t *testing.T, rdb *redis.Client, command redistest.Command) string {
 	return "shortcut"
 }
 
+// knownSave is where a request for a lock has the LASTSAVE of its client's survey.
+const knownSave = 12
+
+// briefRequest has a new client take and free a lock by the shortcut, and returns its request with the script in full.
+func briefRequest(t *testing.T, server *redistest.Server) redistest.Command {
+	t.Helper()
+	proxy := redistest.NewProxy(t, server.Addr)
+	proxy.Record()
+	release(t, dial(t, lock.Config{}, proxy.URL()).holdBrief(server.Client(), "job", exclusive))
+	requests := slices.DeleteFunc(proxy.Recorded(), func(command redistest.Command) bool { return !slices.Contains(command, "once") })
+	return slices.Concat(requests[0][:2], requests[len(requests)-1][2:])
+}
+
+func awaitOldSave(t *testing.T, server *redistest.Server) {
+	t.Helper()
+	rdb := server.Client()
+	redistest.Eventually(t, "the last save is old", func() bool {
+		return rdb.Time(t.Context()).Val().Unix()-rdb.LastSave(t.Context()).Val() > 3
+	})
+}
+
 func TestShortcutDoesNotSkipTheRestartWindow(t *testing.T) {
 	t.Parallel()
 	for title, restart := range map[string]func(*redistest.Server){
@@ -140,19 +162,13 @@ func TestShortcutDoesNotSkipTheRestartWindow(t *testing.T) {
 			t.Parallel()
 			server := settled(t)
 			server.Save()
-			proxy := redistest.NewProxy(t, server.Addr)
-			proxy.Record()
-			lease := dial(t, lock.Config{}, proxy.URL()).holdBrief(server.Client(), "job", exclusive)
-			requests := slices.DeleteFunc(proxy.Recorded(), func(command redistest.Command) bool { return !slices.Contains(command, "once") })
-			proxy.Silence(redistest.BothWays) // or the holder would reclaim
-
-			// The last request again, with the script from the first.
-			request := slices.Concat(requests[0][:2], requests[len(requests)-1][2:])
+			awaitOldSave(t, server)
+			request := briefRequest(t, server)
+			equal(t, "known save", request[knownSave], strconv.FormatInt(server.Client().LastSave(t.Context()).Val(), 10))
 			restart(server)
 			equal(t, "answer", resend(t, server.Client(), request), "starting")
-			proxy.Cut()
-			proxy.Heal()
-			release(t, lease)
+			request[knownSave-1] = server.Info("run_id")
+			equal(t, "answer to a client that knows the new server", resend(t, server.Client(), request), "starting")
 		})
 	}
 }
@@ -160,12 +176,11 @@ func TestShortcutDoesNotSkipTheRestartWindow(t *testing.T) {
 func TestSaveThatARestartCouldRepeatProvesNothing(t *testing.T) {
 	t.Parallel()
 	server := settled(t)
-	rdb := server.Client()
 	server.Save()
-	saved := time.Unix(rdb.LastSave(t.Context()).Val(), 0)
-	dial(t, lock.Config{}, server.URL()).holdBrief(rdb, "job", exclusive)
-	if age := rdb.Time(t.Context()).Val().Sub(saved); age < 3*time.Second {
-		t.Fatalf("a save was trusted after %v", age)
+	saved, err := strconv.ParseInt(briefRequest(t, server)[knownSave], 10, 64)
+	ok(t, err)
+	if age := server.Client().Time(t.Context()).Val().Unix() - saved; age < 3 {
+		t.Fatalf("a save was trusted after %d seconds", age)
 	}
 }
 
@@ -173,16 +188,19 @@ func TestServerWithAReplicaIsNotKnownByItsSave(t *testing.T) {
 	t.Parallel()
 	group := redistest.StartReplicated(t, 1)
 	group.WaitSettled()
-	rdb := group.Primary.Client()
-	redistest.Eventually(t, "the last save is old", func() bool {
-		return rdb.Time(t.Context()).Val().Unix()-rdb.LastSave(t.Context()).Val() > 3
-	})
-	c := dial(t, lock.Config{}, group.Primary.URL())
-	for range 3 {
-		lease := c.hold("job", exclusive)
-		equal(t, "format", rdb.HGet(t.Context(), companion("job", "state"), "lock").Val()[:2], "1 ")
-		release(t, lease)
-	}
+	awaitOldSave(t, group.Primary)
+	equal(t, "known save", briefRequest(t, group.Primary)[knownSave], "0")
+}
+
+func TestShortcutWaitsForReplicas(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 1)
+	group.WaitSettled()
+	c := dial(t, lock.Config{Timeout: 2 * time.Second}, group.Primary.URL())
+	release(t, c.holdBrief(group.Primary.Client(), "job", exclusive))
+	group.Replicas[0].Pause()
+	defer group.Replicas[0].Resume()
+	c.refused("job", exclusive, lock.ErrUnavailable)
 }
 
 func TestBriefLockIsBusyOnAFullServer(t *testing.T) {
@@ -199,8 +217,5 @@ func TestLocksWorkWithoutLastsave(t *testing.T) {
 	t.Parallel()
 	server := settled(t)
 	server.Do("acl", "setuser", "default", "-lastsave")
-	c := dial(t, lock.Config{}, server.URL())
-	for range 3 {
-		release(t, c.hold("job", exclusive))
-	}
+	equal(t, "known save", briefRequest(t, server)[knownSave], "0")
 }

@@ -19,19 +19,19 @@ type script struct {
 }
 
 // core is the part of the state machine that every operation needs.
-const core = " server entry survey period holders state "
+const core = " entry survey period holders state "
 
 var (
-	acquireScript = newScript(true, "clock"+core+"history queue acquire")
-	renewScript   = newScript(true, "clock"+core+"reclaim renew")
-	extendScript  = newScript(true, "clock"+core+"history queue extend")
-	releaseScript = newScript(false, "clock recognise"+core+"history queue reclaim release")
-	revokeScript  = newScript(false, "clock"+core+"history queue revoke")
-	evictScript   = newScript(false, "clock"+core+"history queue evict")
+	acquireScript = newScript(true, "clock server"+core+"history queue acquire")
+	renewScript   = newScript(true, "clock server"+core+"reclaim renew")
+	extendScript  = newScript(true, "clock server"+core+"history queue extend")
+	releaseScript = newScript(false, "clock recognise server"+core+"history queue reclaim release")
+	revokeScript  = newScript(false, "clock server"+core+"history queue revoke")
+	evictScript   = newScript(false, "clock server"+core+"history queue evict")
 
 	// The same with shortcuts in front, for a plain lock.
-	acquirePlainScript = newScript(true, "clock recognise acquire_free"+core+"history queue acquire")
-	releasePlainScript = newScript(false, "release_sole clock recognise"+core+"history queue reclaim release")
+	acquirePlainScript = newScript(true, "clock recognise server acquire_free"+core+"history queue acquire")
+	releasePlainScript = newScript(false, "release_sole clock recognise server"+core+"history queue reclaim release")
 )
 
 func newScript(grants bool, files string) *script {
