@@ -16,7 +16,7 @@ func (l *lab) ceiling(c crowd) library {
 		rdb := l.client(addr, tuning{pipelined: c.locks > 1})
 		return func(ctx context.Context, _ string) (func() error, error) {
 			ping := func() error { return rdb.Ping(ctx).Err() }
-			if c.callers == c.locks {
+			if !c.contends() {
 				return ping, ping()
 			}
 			turn.Lock()

@@ -15,6 +15,9 @@ type crowd struct {
 	callers, clients, locks int
 }
 
+// contends reports whether any caller has to wait for another.
+func (c crowd) contends() bool { return c.callers > c.locks }
+
 // A tally is what a crowd got done.
 type tally struct {
 	grants      int     // in all

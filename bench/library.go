@@ -51,7 +51,7 @@ func libraryTable() table {
 
 // splits is high where no queue has to build up first.
 func (c crowd) splits() int {
-	if c.callers == c.locks {
+	if !c.contends() {
 		return 5
 	}
 	return 1

@@ -55,7 +55,10 @@ func (g *Guardian) Entrust(will []byte) { g.link.send(&message{kind: msgWill, bo
 
 func (g *Guardian) launch() error {
 	self, err := executable()
-	if err := errors.Join(err, g.tree.adoptOrphans()); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := g.tree.adoptOrphans(); err != nil {
 		return err
 	}
 	ends, err := socketPair()

@@ -89,7 +89,7 @@ func (c *Client) newAsk(ctx context.Context, name string, options Options, p pat
 		waiterLease: min(max(options.TTL, time.Second), maxWaiterLease),
 		acquire:     acquireScript, release: releaseScript,
 	}
-	if options.plain(c.config.History) {
+	if plain(a.terms) {
 		a.acquire, a.release = acquirePlainScript, releasePlainScript
 		if p.queues() && len(c.servers) == 1 {
 			a.place = &place{lines: c.servers[0].lines, key: a.keys.lock, cancel: ctx.Done()}

@@ -103,7 +103,7 @@ func TestShortcutsSurviveLostRepliesAndLateRequests(t *testing.T) {
 	proxy.Record()
 	lease := c.holdBrief(rdb, name, exclusive)
 	acquire := slices.DeleteFunc(proxy.Recorded(), func(command redistest.Command) bool {
-		return !slices.Contains(command, lease.Token()) || !slices.Contains(command, "once")
+		return !slices.Contains(command, lease.Token()) || !isTryAcquire(command)
 	})[0]
 
 	trap := proxy.CutAtReply(isScript)
@@ -141,7 +141,7 @@ func briefRequest(t *testing.T, server *redistest.Server) redistest.Command {
 	proxy := redistest.NewProxy(t, server.Addr)
 	proxy.Record()
 	release(t, dial(t, lock.Config{}, proxy.URL()).holdBrief(server.Client(), "job", exclusive))
-	requests := slices.DeleteFunc(proxy.Recorded(), func(command redistest.Command) bool { return !slices.Contains(command, "once") })
+	requests := slices.DeleteFunc(proxy.Recorded(), func(command redistest.Command) bool { return !isTryAcquire(command) })
 	return slices.Concat(requests[0][:2], requests[len(requests)-1][2:])
 }
 

@@ -154,7 +154,7 @@ func TestLockThatLapsesDuringItsReleaseWasNotLost(t *testing.T) {
 	_, rdb, name := setup(t)
 	c, proxy := proxied(t, lock.Config{Timeout: time.Hour})
 	lease := c.hold(name, lock.Options{TTL: 2 * time.Second})
-	trap := proxy.HoldRequest(func(command redistest.Command) bool { return slices.Contains(command, "end") })
+	trap := proxy.HoldRequest(isRelease)
 	released := make(chan error, 1)
 	go func() { released <- lease.Release(t.Context()) }()
 	redistest.Eventually(t, "the lock lapses", func() bool { return rdb.Exists(t.Context(), name, companion(name, "state")).Val() == 0 })

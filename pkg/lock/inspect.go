@@ -129,13 +129,9 @@ type storedState struct {
 
 func parseState(fields map[string]string, now time.Time) (state storedState, err error) {
 	if brief, ok := strings.CutPrefix(fields["lock"], briefFormat+" "); ok {
-		text, token, _ := strings.Cut(brief, "\n")
-		r := record{rest: text}
-		fence := r.number()
-		if state.value, fields = token, map[string]string{"h:" + token: briefEntry(fence, r.rest)}; r.err != nil {
-			return state, r.err
-		}
-	} else if summary, ok := fields["lock"]; ok {
+		return parseBriefState(brief, now)
+	}
+	if summary, ok := fields["lock"]; ok {
 		r := record{rest: summary}
 		if r.version(); r.err != nil {
 			return state, r.err
@@ -155,6 +151,17 @@ func parseState(fields map[string]string, now time.Time) (state storedState, err
 	}
 	state.holders, err = liveEntries(fields, "h:", now)
 	return state, err
+}
+
+func parseBriefState(brief string, now time.Time) (storedState, error) {
+	text, token, _ := strings.Cut(brief, "\n")
+	r := record{rest: text}
+	fence := r.number()
+	if r.err != nil {
+		return storedState{}, r.err
+	}
+	holders, err := liveEntries(map[string]string{token: briefEntry(fence, r.rest)}, "", now)
+	return storedState{holders: holders, value: token}, err
 }
 
 // liveEntries returns the unexpired entries among the fields with the given prefix, in order.

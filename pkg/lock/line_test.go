@@ -118,7 +118,7 @@ func TestLostReplyToAReleaseAndItsRider(t *testing.T) {
 	other, _, name := setup(t)
 	c, proxy, lease := headOfLine(t, name)
 	next := c.lineUp(name)
-	trap := proxy.CutAtReply(func(command redistest.Command) bool { return slices.Contains(command, "end") })
+	trap := proxy.CutAtReply(isRelease)
 	release(t, lease)
 	equal(t, "a reply was lost", trap.Sprung(), true)
 	equal(t, "holder", next.granted().Token(), other.info(name).Holders[0].Token)

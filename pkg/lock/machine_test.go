@@ -51,9 +51,9 @@ type party struct {
 	entry    string // as it last saw it
 }
 
-func (p *party) script(plain, other *script) *script {
-	if p.options.plain(p.recorded) {
-		return plain
+func (p *party) script(withShortcut, other *script) *script {
+	if plain(p.options.terms(p.recorded)) {
+		return withShortcut
 	}
 	return other
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -244,3 +245,7 @@ func renews(t *testing.T, lease *lock.Lease, n int) {
 func companion(name, kind string) string { return name + ":rlock{" + name + "}:" + kind }
 
 var isScript = redistest.Named("eval", "evalsha")
+
+func isRelease(command redistest.Command) bool { return slices.Contains(command, "end") }
+
+func isTryAcquire(command redistest.Command) bool { return slices.Contains(command, "once") }

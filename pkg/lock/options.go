@@ -3,6 +3,7 @@ package lock
 import (
 	"cmp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -134,9 +135,9 @@ const (
 
 const sharedLimit = -1
 
-// plain reports whether a request has none of the terms that need more than a key and an expiry.
-func (o Options) plain(recorded bool) bool {
-	return !o.Shared && o.Limit == 0 && o.OncePer == 0 && !o.Detached && o.Compat == "" && !recorded
+// plain reports whether the result of [Options.terms] is exclusive, with no period and no flags.
+func plain(terms string) bool {
+	return strings.HasPrefix(terms, "0 ") && strings.HasSuffix(terms, " 0 -")
 }
 
 // terms returns the start of an entry's terms, up to the id of the call.

@@ -66,9 +66,10 @@ func joinLua(files []string) string {
 // A new client sends a script whole, and one that outgrew TCP's first flight of packets would cost a round trip.
 func tighten(text []byte) string {
 	word := func(c byte) bool { return c == '_' || '0' <= c && c <= '9' || 'a' <= c|0x20 && c|0x20 <= 'z' }
-	tight, inString, spaced := text[:0], false, false
+	tight := text[:0]
 	for line := range bytes.Lines(text) {
 		code, _, _ := bytes.Cut(line, []byte("--"))
+		inString, spaced := false, true
 		for _, c := range code {
 			if inString = inString != (c == '\''); !inString && c <= ' ' {
 				spaced = true

@@ -8,7 +8,7 @@ import (
 	"time"
 )
 
-// The formats as releases have stored it. Later releases must keep reading these.
+// The formats as releases have stored them. Later releases must keep reading these.
 const (
 	storedEntry   = `held 1798888391123 1798888340000 1798888331123 1798888331123456 2 - 3 60000 86400000 rh id {"host":"web-2","user":"ci","pid":4211,"command":"deploy.sh","reason":"release 42","labels":{"a":"b c"}}`
 	storedSummary = "1 1798888331123456 1 3 1798888391123 1798888391123 0 0 .x rlock:shared"
