@@ -11,12 +11,23 @@ import (
 
 const day = 24 * time.Hour
 
-// The error does not quote its input, which may be a secret that landed in the wrong place.
-var errSyntax = errors.New("must be a duration such as 90s, 5m, 1h30m or 2d, or a number of seconds")
+// The errors do not quote their input, which may be a secret that landed in the wrong place.
+var (
+	errSyntax = errors.New("must be a duration such as 90s, 5m, 1h30m or 2d, or a number of seconds")
+	errMonths = errors.New("can be 1mo but no other number of months, since months differ in length: give days, or use --schedule for a job such as a quarterly one")
+)
 
 // Parse is time.ParseDuration with days, without signs, and with seconds for a bare number.
+// Weeks stand alone, as in 2w, and so does 1mo, which is 30 days.
 func Parse(text string) (time.Duration, error) {
-	if isNumber(text) {
+	switch unit := strings.TrimLeft(text, digits); {
+	case text == "1mo":
+		return 30 * day, nil
+	case unit == "mo":
+		return 0, errMonths
+	case unit == "w":
+		return times(strings.TrimSuffix(text, unit), 7*day)
+	case unit == "":
 		text += "s"
 	}
 	days, rest, hasDays := strings.Cut(text, "d")
@@ -25,15 +36,25 @@ func Parse(text string) (time.Duration, error) {
 	} else if rest == "" {
 		rest = "0s"
 	}
-	hours, daysErr := time.ParseDuration(days + "h")
+	whole, daysErr := times(days, day)
 	d, restErr := time.ParseDuration(rest)
-	if daysErr != nil || restErr != nil || !isNumber(days) || strings.ContainsAny(rest, "+-") || hours > (math.MaxInt64-d)/24 {
+	if daysErr != nil || restErr != nil || strings.ContainsAny(rest, "+-") || whole > math.MaxInt64-d {
 		return 0, errSyntax
 	}
-	return 24*hours + d, nil
+	return whole + d, nil
 }
 
-func isNumber(text string) bool { return strings.Trim(text, "0123456789.") == "" }
+const digits = "0123456789."
+
+// times multiplies unit, which is a whole number of hours, by a decimal number.
+func times(number string, unit time.Duration) (time.Duration, error) {
+	hours, err := time.ParseDuration(number + "h")
+	factor := unit / time.Hour
+	if err != nil || strings.Trim(number, digits) != "" || hours > math.MaxInt64/factor {
+		return 0, errSyntax
+	}
+	return hours * factor, nil
+}
 
 // Format gives d to two units at most, as in 2d3h, 5m or 450ms. A negative d counts as 0.
 func Format(d time.Duration) string {

@@ -1,6 +1,7 @@
 package duration
 
 import (
+	"strings"
 	"testing"
 	"time"
 )
@@ -10,17 +11,26 @@ func TestParse(t *testing.T) {
 		"0": 0, "30": 30 * time.Second, "010": 10 * time.Second, "0.5": 500 * time.Millisecond, ".5": 500 * time.Millisecond,
 		"250ms": 250 * time.Millisecond, "90s": 90 * time.Second, "1h30m": 90 * time.Minute,
 		"2d": 48 * time.Hour, "1.5d": 36 * time.Hour, "1d12h30m": 36*time.Hour + 30*time.Minute,
+		"1w": 7 * day, "2w": 14 * day, "1mo": 30 * day,
 	} {
 		if got, err := Parse(text); got != want || err != nil {
 			t.Errorf("Parse(%q) = %v, %v; want %v", text, got, err, want)
 		}
 	}
 	for _, text := range []string{
-		"", ".", "d", "s", "-1", "-1s", "+1s", "1d-1h", "1h2d", "1d1d", "1d5", "1h30", "1e3", "1,5", "5 m", "5M", "1w", "1..2",
-		"106752d", "106751d24h", "9223372037",
+		"", ".", "d", "s", "-1", "-1s", "+1s", "1d-1h", "1h2d", "1d1d", "1d5", "1h30", "1e3", "1,5", "5 m", "5M", "1..2",
+		"106752d", "106751d24h", "9223372037", "w", "-1w", "1w2d", "15251w", "mo", "1mo1d",
 	} {
 		if got, err := Parse(text); err == nil {
 			t.Errorf("Parse(%q) = %v; want an error", text, got)
+		}
+	}
+}
+
+func TestSeveralMonthsPointToSchedule(t *testing.T) {
+	for _, text := range []string{"3mo", "12mo", "1.5mo"} {
+		if got, err := Parse(text); err == nil || !strings.Contains(err.Error(), "--schedule") {
+			t.Errorf("Parse(%q) = %v, %v; want an error that names --schedule", text, got, err)
 		}
 	}
 }
