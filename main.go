@@ -23,7 +23,7 @@ func main() {
 	logging.Disable() // go-redis would write into the job's stderr
 	switch {
 	case job.IsGuardian():
-		os.Exit(job.Guard(cmd.CarryOutWill))
+		os.Exit(job.Guard(cmd.RunCleanup))
 	case local.IsServer():
 		os.Exit(local.Serve())
 	default:

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -65,10 +66,10 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 func (o *acquireOptions) check(_ *cobra.Command, args []string) error {
 	switch {
 	case o.TTL == 0:
-		return usagef("acquire needs --ttl, since nothing renews its lock").
-			hint("pass a --ttl longer than the work can take, or let rlock run renew the lock for you")
+		return ui.Usagef("acquire needs --ttl, since nothing renews its lock").
+			Hint("pass a --ttl longer than the work can take, or let rlock run renew the lock for you")
 	case o.busyExit == 0:
-		return usagef("acquire refuses --busy-exit 0, which would read as holding the lock").hint("choose a code from 1 to 255")
+		return ui.Usagef("acquire refuses --busy-exit 0, which would read as holding the lock").Hint("choose a code from 1 to 255")
 	}
 	o.Detached, o.Token = true, cmp.Or(o.token, uuid.NewString())
 	return o.complete(args[0])
@@ -77,11 +78,11 @@ func (o *acquireOptions) check(_ *cobra.Command, args []string) error {
 func (o *acquireOptions) run(ctx context.Context, s *session, args []string) error {
 	name := args[0]
 	if o.file != "" {
-		if err := o.file.rehearse(o.Token); err != nil {
+		if err := o.file.checkWritable(o.Token); err != nil {
 			return o.explainFile(s, name, err)
 		}
-	} else if o.token == "" && wasClosed(s.stdout) {
-		return usagef("stdout is closed, so nobody would get the token").hint("pass --token-file or --token")
+	} else if o.token == "" && wasClosed(s.Stdout) {
+		return ui.Usagef("stdout is closed, so nobody would get the token").Hint("pass --token-file or --token")
 	}
 	signal.Ignore(syscall.SIGPIPE) // we must live to give the lock back
 	s.signals()                    // from before the request: we have no guardian to undo a grant
@@ -94,19 +95,19 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) err
 	}
 	// A caller that chose the token has it, and may be at work under it since an earlier call.
 	if o.token != "" || lease.Finish(ctx, lock.Outcome{Unstarted: true}) != nil {
-		return problemf(err, "%v", err).hint("the lock is still held; free it with: %s", s.suggest("release", name, "--token", o.Token))
+		return ui.Problemf(err, "%v", err).Hint("the lock is still held; free it with: %s", s.suggest("release", name, "--token", o.Token))
 	}
-	return problemf(err, "%v, so the lock was given back", err)
+	return ui.Problemf(err, "%v, so the lock was given back", err)
 }
 
 // handOver saves the file last, so that a failure leaves none behind.
 func (o *acquireOptions) handOver(s *session, name string, lease *lock.Lease) (err error) {
 	switch {
-	case s.json:
+	case s.JSON:
 		expires := time.Now().Add(lease.TimeLeft()).UTC().Truncate(time.Millisecond)
-		err = printJSON(s.console, receipt{name, o.Token, lease.Fence(), lease.Slot(), expires})
-	case !s.quiet || o.file == "":
-		err = s.print(o.Token)
+		err = ui.PrintJSON(s.Console, receipt{name, o.Token, lease.Fence(), lease.Slot(), expires})
+	case !s.Quiet || o.file == "":
+		err = s.Print(o.Token)
 	}
 	if err != nil || o.file == "" {
 		return err

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/rlock-dev/rlock/internal/config"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -28,13 +30,13 @@ func newCompletion(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch args[0] {
 			case "bash":
-				return cmd.Root().GenBashCompletionV2(a.stdout, true)
+				return cmd.Root().GenBashCompletionV2(a.Stdout, true)
 			case "zsh":
-				return cmd.Root().GenZshCompletion(a.stdout)
+				return cmd.Root().GenZshCompletion(a.Stdout)
 			case "fish":
-				return cmd.Root().GenFishCompletion(a.stdout, true)
+				return cmd.Root().GenFishCompletion(a.Stdout, true)
 			}
-			return usagef("unknown shell%s", mention("", args[0])).hint("usage: %s", cmd.UseLine())
+			return ui.Usagef("unknown shell%s", ui.Mention("", args[0])).Hint("usage: %s", cmd.UseLine())
 		},
 	}
 }
@@ -56,7 +58,7 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, typed string) ([]
 	select {
 	case infos := <-found:
 		for _, info := range infos {
-			if strings.HasPrefix(info.Name, typed) && isPrintable(info.Name) && !slices.Contains(args, info.Name) {
+			if strings.HasPrefix(info.Name, typed) && ui.IsPrintable(info.Name) && !slices.Contains(args, info.Name) {
 				names = append(names, info.Name)
 			}
 		}
@@ -68,15 +70,15 @@ func (a *app) completeNames(cmd *cobra.Command, args []string, typed string) ([]
 // liveLocks returns nothing on any failure, which the command itself will report.
 func (a *app) liveLocks(cmd *cobra.Command) []lock.Info {
 	// To complete, cobra parses the flags twice, and so doubles a list.
-	if urls, err := cmd.Flags().GetStringArray(keyRedis); err == nil {
+	if urls, err := cmd.Flags().GetStringArray(config.KeyRedis); err == nil {
 		slices.Sort(urls)
-		_ = cmd.Flag(keyRedis).Value.(pflag.SliceValue).Replace(slices.Compact(urls)) // strings always fit
+		_ = cmd.Flag(config.KeyRedis).Value.(pflag.SliceValue).Replace(slices.Compact(urls)) // strings always fit
 	}
-	settings, err := a.loadSettings(cmd.Flags())
+	settings, err := config.Load(cmd.Flags())
 	if err != nil {
 		return nil
 	}
-	s, err := openSession(&a.console, settings)
+	s, err := openSession(a.Console, settings)
 	if err != nil {
 		return nil
 	}

@@ -11,7 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/doctor"
+	"github.com/rlock-dev/rlock/internal/ui"
 )
 
 func newDoctor(a *app) *cobra.Command {
@@ -39,8 +41,8 @@ func examine(ctx context.Context, s *session, _ []string) error {
 	if err := s.printFindings("", s.settingFindings()); err != nil {
 		return err
 	}
-	reports := doctor.Examine(ctx, s.servers, s.config)
-	s.stepf("examined %s", count(len(reports), "server"))
+	reports := doctor.Examine(ctx, s.servers, s.lockConfig)
+	s.Stepf("examined %s", ui.Count(len(reports), "server"))
 	var outages []error
 	for _, r := range reports {
 		if r.Err != nil {
@@ -67,20 +69,17 @@ func examine(ctx context.Context, s *session, _ []string) error {
 
 // settingFindings says where each setting came from, and notes variables that look like settings but are not.
 func (s *session) settingFindings() (findings []doctor.Finding) {
-	known := []string{variableConfig, variableLocalDir}
-	for _, setting := range allSettings() {
-		known = append(known, variableOf(setting.key))
-		value := s.settings.text(setting.key)
+	for key, source := range s.settings.All() {
+		value := source.Text[0]
 		switch {
-		case !s.settings.has(setting.key):
-			continue
-		case setting.key == keyPassword || setting.key == keyPasswordFile && value != "":
+		case key == config.KeyPassword || key == config.KeyPasswordFile && value != "":
 			value = "(hidden)"
-		case setting.key == keyRedis:
+		case key == config.KeyRedis:
 			value = strings.TrimPrefix(s.serverNames(), "redis at ")
 		}
-		findings = append(findings, doctor.Finding{Check: setting.key, Level: doctor.OK, Detail: value + ", from " + s.settings[setting.key].origin})
+		findings = append(findings, doctor.Finding{Check: key, Level: doctor.OK, Detail: value + ", from " + source.Origin})
 	}
+	known := config.Variables()
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
 		if strings.HasPrefix(name, "RLOCK_") && !slices.Contains(known, name) && !isJobVariable(name) {
@@ -99,23 +98,23 @@ func (s *session) printFindings(server string, findings []doctor.Finding) error 
 		doctor.Finding
 	}
 	var objects []located
-	var rows []row
-	tints := map[doctor.Level]color{doctor.OK: green, doctor.Warn: yellow, doctor.Fail: red}
+	var rows []ui.Row
+	tints := map[doctor.Level]ui.Color{doctor.OK: ui.Green, doctor.Warn: ui.Yellow, doctor.Fail: ui.Red}
 	for _, f := range findings {
-		if s.quiet && f.Level != doctor.Fail {
+		if s.Quiet && f.Level != doctor.Fail {
 			continue
 		}
 		objects = append(objects, located{server, f})
-		rows = append(rows, row{tints[f.Level], []string{"", string(f.Level), f.Check, f.Detail}})
+		rows = append(rows, ui.NewRow(tints[f.Level], "", string(f.Level), f.Check, f.Detail))
 		for _, advice := range f.Advice {
-			rows = append(rows, row{plain, []string{"", "", "", "hint: " + advice}})
+			rows = append(rows, ui.NewRow(ui.Plain, "", "", "", "hint: "+advice))
 		}
 	}
-	if s.json || len(rows) == 0 {
-		return printJSON(s.console, objects...)
+	if s.JSON || len(rows) == 0 {
+		return ui.PrintJSON(s.Console, objects...)
 	}
-	if err := s.print(cmp.Or(server, "settings")); err != nil {
+	if err := s.Print(cmp.Or(server, "settings")); err != nil {
 		return err
 	}
-	return s.printTable(rows)
+	return s.PrintTable(rows)
 }

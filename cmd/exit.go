@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/rlock-dev/rlock/internal/job"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -23,17 +24,14 @@ const (
 	exitSignal        = 128 // plus the signal's number
 )
 
-var (
-	errUsage    = errors.New("bad usage or configuration")
-	errTimedOut = errors.New("the job timed out")
-)
+var errTimedOut = errors.New("the job timed out")
 
 // exitCode is the one map from errors to exit codes.
 func exitCode(err error) int {
 	switch {
 	case errors.Is(err, lock.ErrLost), errors.Is(err, lock.ErrNotHeld):
 		return exitNotOurs
-	case errors.Is(err, errUsage), errors.Is(err, lock.ErrInvalid):
+	case errors.Is(err, ui.ErrUsage), errors.Is(err, lock.ErrInvalid):
 		return exitUsage
 	case errors.Is(err, lock.ErrUnavailable):
 		return exitUnavailable
@@ -58,36 +56,15 @@ type exit struct {
 
 func (e exit) Error() string { return fmt.Sprintf("exit code %d", e.code) }
 
-// problem is an error as the user sees it: one line, and what to do about it.
-type problem struct {
-	kind    error // decides the exit code
-	message string
-	hints   []string
-}
-
-func (p *problem) Error() string { return p.message }
-func (p *problem) Unwrap() error { return p.kind }
-
-func problemf(kind error, format string, args ...any) *problem {
-	return &problem{kind: kind, message: fmt.Sprintf(format, args...)}
-}
-
-func usagef(format string, args ...any) *problem { return problemf(errUsage, format, args...) }
-
-func (p *problem) hint(format string, args ...any) *problem {
-	p.hints = append(p.hints, fmt.Sprintf(format, args...))
-	return p
-}
-
 // conclude prints what a command returned, and says how the program ends.
-func (c *console) conclude(err error) (code int, sig syscall.Signal) {
+func (a *app) conclude(err error) (code int, sig syscall.Signal) {
 	if err == nil {
 		return 0, 0
 	}
 	end := exit{code: exitCode(err), reason: err}
 	errors.As(err, &end)
 	if end.reason != nil {
-		c.complain(end.reason)
+		a.Complain(end.reason)
 	}
 	return end.code, end.signal
 }

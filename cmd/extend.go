@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -38,7 +39,7 @@ anew, since someone else may have had it meanwhile.`,
 
 func (o *extendOptions) check(*cobra.Command, []string) error {
 	if o.token == "" && o.file == "" {
-		return usagef("extend needs --token or --token-file").hint("pass the token that rlock acquire printed or saved")
+		return ui.Usagef("extend needs --token or --token-file").Hint("pass the token that rlock acquire printed or saved")
 	}
 	return nil
 }
@@ -50,16 +51,16 @@ func (o *extendOptions) run(ctx context.Context, s *session, args []string) erro
 		return err
 	}
 	if token == "" {
-		return problemf(lock.ErrNotHeld, "lock %q is not ours: there is no token in %s", name, o.file).
-			hint("it was never acquired, or has been released")
+		return ui.Problemf(lock.ErrNotHeld, "lock %q is not ours: there is no token in %s", name, o.file).
+			Hint("it was never acquired, or has been released")
 	}
 	holder, err := s.locks.Extend(ctx, name, token, o.ttl)
 	if err != nil {
 		return s.explainNotHeld(name, err)
 	}
-	s.stepf("extended %q until %s", name, timestamp(holder.Expires))
-	if s.json {
-		return printJSON(s.console, receipt{name, token, holder.Fence, holder.Slot, holder.Expires})
+	s.Stepf("extended %q until %s", name, timestamp(holder.Expires))
+	if s.JSON {
+		return ui.PrintJSON(s.Console, receipt{name, token, holder.Fence, holder.Slot, holder.Expires})
 	}
 	return nil
 }
@@ -68,5 +69,5 @@ func (s *session) explainNotHeld(name string, err error) error {
 	if !errors.Is(err, lock.ErrNotHeld) {
 		return err
 	}
-	return problemf(err, "%v", err).hint("it may have expired or been forced; see: %s", s.suggest("history", name))
+	return ui.Problemf(err, "%v", err).Hint("it may have expired or been forced; see: %s", s.suggest("history", name))
 }

@@ -1,6 +1,10 @@
 package cmd
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/ui"
+)
 
 // newHelp replaces cobra's, which exits 0 for a topic that does not exist.
 func newHelp() *cobra.Command {
@@ -20,7 +24,7 @@ func newHelp() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			topic, unknown, err := cmd.Root().Find(args)
 			if err != nil || len(unknown) > 0 {
-				return helpHint(usagef("unknown help topic%s", mention("", args[0])), cmd.Root())
+				return helpHint(ui.Usagef("unknown help topic%s", ui.Mention("", args[0])), cmd.Root())
 			}
 			topic.InitDefaultHelpFlag()
 			return topic.Help()

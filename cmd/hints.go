@@ -7,16 +7,18 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rlock-dev/rlock/internal/config"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
 // explain names the server in an error that is about it, and adds what to do.
 func (s *session) explain(err error) error {
-	if _, explained := errors.AsType[*problem](err); explained || !errors.Is(err, lock.ErrUnavailable) {
+	if _, explained := errors.AsType[*ui.Problem](err); explained || !errors.Is(err, lock.ErrUnavailable) {
 		return err
 	}
-	p := problemf(err, "cannot use %s: %s", s.serverNames(), withoutEcho(err))
-	p.hints = s.remedies(err)
+	p := ui.Problemf(err, "cannot use %s: %s", s.serverNames(), withoutEcho(err))
+	p.Hints = s.remedies(err)
 	return p
 }
 
@@ -38,8 +40,8 @@ func (s *session) remedies(err error) []string {
 		}
 	case errors.Is(err, lock.ErrUnconfirmed):
 		return []string{"bring the replicas back, or pass --replicas 0 and accept that a failover may lose the lock"}
-	case s.settings.on(keyLocal):
-		return []string{"set " + variableLocalDir + " to keep it in another directory that only you can enter"}
+	case s.settings.Local.Value:
+		return []string{"set " + config.VariableLocalDir + " to keep it in another directory that only you can enter"}
 	case redis.IsAuthError(err) || says("WRONGPASS", "NOAUTH", "ERR AUTH"):
 		return []string{"give the right password in RLOCK_PASSWORD or --password-file, and the user, if any, as redis://USER@HOST"}
 	case says("NOPERM", "ACL", "can't run this command", "can't access"):
@@ -53,60 +55,18 @@ func (s *session) remedies(err error) []string {
 	case says("DB index", "SELECT"):
 		return []string{"check the database number at the end of the URL"}
 	}
-	return []string{"check that Redis is running at the address in " + s.settings[keyRedis].origin + ", and use rediss:// if it needs TLS"}
+	return []string{"check that Redis is running at the address in " + s.settings.Redis.Origin + ", and use rediss:// if it needs TLS"}
 }
 
 // suggest returns a command, ready to paste, that reaches the same lock as this one did.
 func (s *session) suggest(command, name string, flags ...string) string {
-	flags = append(flags, s.settingFlags()...)
+	flags = append(flags, s.settings.Flags()...)
 	words := slices.Concat([]string{"rlock", command, name}, flags)
 	if strings.HasPrefix(name, "-") {
 		words = slices.Concat([]string{"rlock", command}, flags, []string{"--", name})
 	}
 	for i, word := range words {
-		words[i] = shellWord(word)
+		words[i] = ui.ShellWord(word)
 	}
 	return strings.Join(words, " ")
-}
-
-// settingFlags repeats the settings that were flags. The next command finds the others by itself.
-func (s *session) settingFlags() (flags []string) {
-	if s.configFlag != "" {
-		flags = append(flags, "--config", s.configFlag)
-	}
-	for _, setting := range allSettings() {
-		flag, choice := "--"+setting.key, s.settings[setting.key]
-		switch {
-		case choice.origin != flag:
-		case setting.kind == kindSwitch && s.settings.on(setting.key):
-			flags = append(flags, flag)
-		case setting.kind == kindSwitch:
-			flags = append(flags, flag+"=false")
-		case setting.kind == kindURLs:
-			for _, url := range choice.values {
-				flags = append(flags, flag, withoutPasswords(url))
-			}
-		default:
-			flags = append(flags, flag, choice.values[0])
-		}
-	}
-	return flags
-}
-
-// withoutPasswords is for a URL that package connect has accepted, and so has no stray @, / or ?.
-func withoutPasswords(url string) string {
-	scheme, rest, hasScheme := strings.Cut(url, "://")
-	if !hasScheme {
-		return url
-	}
-	rest, query, _ := strings.Cut(rest, "?")
-	authority, _, _ := strings.Cut(rest, "/")
-	if at := strings.LastIndex(authority, "@"); at >= 0 {
-		user, _, _ := strings.Cut(authority[:at], ":")
-		rest = strings.TrimPrefix(user+rest[at:], "@")
-	}
-	harmless := slices.DeleteFunc(strings.Split(query, "&"), func(parameter string) bool {
-		return !strings.HasPrefix(parameter, "db=") && !strings.HasPrefix(parameter, "sentinel_username=")
-	})
-	return strings.TrimSuffix(scheme+"://"+rest+"?"+strings.Join(harmless, "&"), "?")
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -40,33 +41,33 @@ func history(ctx context.Context, s *session, args []string) error {
 	if err != nil {
 		return err
 	}
-	s.stepf("read %s", count(len(events), "event"))
+	s.Stepf("read %s", ui.Count(len(events), "event"))
 	switch {
-	case s.json:
-		return printJSON(s.console, events...)
+	case s.JSON:
+		return ui.PrintJSON(s.Console, events...)
 	case len(events) == 0:
-		s.notef("lock %q has no history from the last 7 days", args[0])
+		s.Notef("lock %q has no history from the last 7 days", args[0])
 		return nil
 	}
-	rows := []row{{plain, []string{"TIME", "EVENT", "TOOK", "WHO"}}}
+	rows := []ui.Row{ui.NewRow(ui.Plain, "TIME", "EVENT", "TOOK", "WHO")}
 	for _, event := range events {
 		rows = append(rows, eventRow(event))
 	}
-	return s.printTable(rows)
+	return s.PrintTable(rows)
 }
 
-func eventRow(e lock.Event) row {
-	tint, what, took, who := plain, string(e.Kind), "-", "another client"
+func eventRow(e lock.Event) ui.Row {
+	tint, what, took, who := ui.Plain, string(e.Kind), "-", "another client"
 	switch {
 	case e.ExitCode != nil:
-		tint, what = green, fmt.Sprintf("%s, exit %d", what, *e.ExitCode)
+		tint, what = ui.Green, fmt.Sprintf("%s, exit %d", what, *e.ExitCode)
 		if *e.ExitCode != 0 {
-			tint = red
+			tint = ui.Red
 		}
 	case e.Count > 1:
 		what = fmt.Sprintf("%s, %d times", what, e.Count)
 	case e.Kind == lock.EventLost || e.Kind == lock.EventForced:
-		tint = red
+		tint = ui.Red
 	}
 	if !e.Ended.IsZero() {
 		took = duration.Format(e.Ended.Sub(e.Time))
@@ -77,5 +78,5 @@ func eventRow(e lock.Event) row {
 	if e.By != nil && (e.Kind == lock.EventForced || e.By.Reason != "") {
 		who += ", by " + e.By.String() + describePurpose(*e.By)
 	}
-	return row{tint, []string{timestamp(e.Time), what, took, who}}
+	return ui.NewRow(tint, timestamp(e.Time), what, took, who)
 }

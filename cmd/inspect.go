@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -39,17 +40,17 @@ func inspect(ctx context.Context, s *session, names []string) error {
 		if err != nil {
 			return err
 		}
-		s.stepf("read %q", name)
+		s.Stepf("read %q", name)
 		switch {
-		case s.quiet && info.State == lock.StateFree:
+		case s.Quiet && info.State == lock.StateFree:
 			answer.code = exitNo
-		case s.quiet:
-		case s.json:
-			err = printJSON(s.console, info)
+		case s.Quiet:
+		case s.JSON:
+			err = ui.PrintJSON(s.Console, info)
 		case i > 0:
-			err = s.print(append([]string{""}, s.describeLock(info)...)...)
+			err = s.Print(append([]string{""}, s.describeLock(info)...)...)
 		default:
-			err = s.print(s.describeLock(info)...)
+			err = s.Print(s.describeLock(info)...)
 		}
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strconv"
 	"sync/atomic"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -48,29 +50,29 @@ func (o *listOptions) run(ctx context.Context, s *session, args []string) error 
 		options.Pattern = args[0]
 	}
 	infos, err := s.locks.List(ctx, options)
-	s.clearStatus()
+	s.ClearStatus()
 	if err != nil {
 		return err
 	}
-	s.stepf("found %s", count(len(infos), "lock"))
+	s.Stepf("found %s", ui.Count(len(infos), "lock"))
 	if o.stuck || o.olderThan > 0 {
 		infos = slices.DeleteFunc(infos, func(info lock.Info) bool { return !o.wants(info) })
 	}
 	if o.stuck && options.Pattern == "" {
-		s.notef("only other clients' locks get stuck, and they are listed only for a pattern, as in: %s", s.suggest("list", "*", "--stuck"))
+		s.Notef("only other clients' locks get stuck, and they are listed only for a pattern, as in: %s", s.suggest("list", "*", "--stuck"))
 	}
 	switch {
-	case s.json:
-		return printJSON(s.console, infos...)
+	case s.JSON:
+		return ui.PrintJSON(s.Console, infos...)
 	case len(infos) == 0:
-		s.notef("no locks found")
+		s.Notef("no locks found")
 		return nil
 	}
-	rows := []row{{plain, []string{"NAME", "STATE", "AGE", "ENDS", "WAITING", "HOLDER"}}}
+	rows := []ui.Row{ui.NewRow(ui.Plain, "NAME", "STATE", "AGE", "ENDS", "WAITING", "HOLDER")}
 	for _, info := range infos {
 		rows = append(rows, lockRow(info))
 	}
-	return s.printTable(rows)
+	return s.PrintTable(rows)
 }
 
 func (o *listOptions) wants(info lock.Info) bool {
@@ -79,7 +81,7 @@ func (o *listOptions) wants(info lock.Info) bool {
 
 // scanProgress shows on a screen that a long scan is alive.
 func (s *session) scanProgress() func(found int) {
-	if !isScreen(s.stderr) {
+	if !ui.IsScreen(s.Stderr) {
 		return nil
 	}
 	const interval = 500 * time.Millisecond
@@ -87,23 +89,23 @@ func (s *session) scanProgress() func(found int) {
 	began := time.Now()
 	return func(found int) {
 		if beat := time.Since(began) / interval; shown.Swap(int64(beat)) < int64(beat) {
-			s.statusf("scanning for %s, %d found so far", duration.Format(beat*interval), found)
+			s.Status(fmt.Sprintf("scanning for %s, %d found so far", duration.Format(beat*interval), found))
 		}
 	}
 }
 
-func lockRow(info lock.Info) row {
-	tint, age, ends, holder := plain, "-", "-", "-"
+func lockRow(info lock.Info) ui.Row {
+	tint, age, ends, holder := ui.Plain, "-", "-", "-"
 	switch {
 	case info.Foreign != nil:
-		tint, ends, holder = yellow, describeExpiry(info), "another client ("+info.Foreign.Kind+"?)"
+		tint, ends, holder = ui.Yellow, describeExpiry(info), "another client ("+info.Foreign.Kind+"?)"
 		if info.Stuck() {
-			tint = red
+			tint = ui.Red
 		}
 	case len(info.Holders) > 0:
 		last := slices.MaxFunc(info.Holders, func(a, b lock.Holder) int { return a.Expires.Compare(b.Expires) })
-		tint, age, ends = green, duration.Format(info.HeldFor()), relative(last.Expires, info.Now)
+		tint, age, ends = ui.Green, duration.Format(info.HeldFor()), relative(last.Expires, info.Now)
 		holder = info.Holders[0].String() + describePurpose(lock.Caller{Reason: info.Holders[0].Reason})
 	}
-	return row{tint, []string{info.Name, describeState(info), age, ends, strconv.Itoa(len(info.Waiters)), holder}}
+	return ui.NewRow(tint, info.Name, describeState(info), age, ends, strconv.Itoa(len(info.Waiters)), holder)
 }

@@ -6,18 +6,16 @@ import (
 	"time"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
-// progress reports on a wait: in one live line on a screen, and in a log on each change and once a minute.
+// progress puts a wait for a lock into words.
 type progress struct {
-	*console
+	line  *ui.Progress
 	name  string
 	began time.Time
 	news  atomic.Pointer[news]
-
-	logged   string // what the last line in the log was about
-	loggedAt time.Time
 }
 
 type news struct {
@@ -38,20 +36,23 @@ func (p *progress) show() {
 	if queue.Place > 0 {
 		place = fmt.Sprintf(", number %d in the queue", queue.Place)
 	}
-	line := fmt.Sprintf("waiting for %q (%s%s): %s", p.name, p.waited(), place, describeQueue(queue, true))
-	if isScreen(p.stderr) {
-		p.statusf("%s", line)
-	} else if state := place + describeQueue(queue, false); state != p.logged || time.Since(p.loggedAt) >= time.Minute {
-		p.logged, p.loggedAt = state, time.Now()
-		p.notef("%s", line)
+	wordings := []string{fmt.Sprintf("waiting for %q (%s%s): %s", p.name, p.waited(), place, describeQueue(queue, true))}
+	if holder := queue.Holder; holder != nil { // a narrow terminal gives up all else first
+		wordings = append(wordings,
+			fmt.Sprintf("waiting for %q (%s%s): held by %s", p.name, p.waited(), place, holder.Caller),
+			fmt.Sprintf("waiting %s: held by %s", p.waited(), holder.Caller),
+			fmt.Sprintf("%s, held by %s", p.waited(), holder.Caller),
+		)
 	}
+	p.line.Show(place+describeQueue(queue, false), wordings...)
 }
 
 func (p *progress) end(acquired bool) {
-	p.clearStatus()
-	if acquired && p.logged != "" {
-		p.notef("acquired %q after %s", p.name, p.waited())
+	outcome := ""
+	if acquired {
+		outcome = fmt.Sprintf("acquired %q after %s", p.name, p.waited())
 	}
+	p.line.End(outcome)
 }
 
 func (p *progress) waited() string { return duration.Format(time.Since(p.began).Round(time.Second)) }
@@ -62,7 +63,7 @@ func describeQueue(queue lock.Queue, withAge bool) string {
 	case queue.Holders == 0:
 		return "another client's key is in the way"
 	case queue.Holder == nil:
-		return "it has " + count(queue.Holders, "holder")
+		return "it has " + ui.Count(queue.Holders, "holder")
 	}
 	text := "held by " + queue.Holder.String()
 	if withAge {
@@ -72,14 +73,7 @@ func describeQueue(queue lock.Queue, withAge bool) string {
 		text += fmt.Sprintf(", reason %q", queue.Holder.Reason)
 	}
 	if queue.Holders > 1 {
-		text += ", and by " + count(queue.Holders-1, "other")
+		text += ", and by " + ui.Count(queue.Holders-1, "other")
 	}
 	return text
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

@@ -1,16 +1,16 @@
 package cmd
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/textfile"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -62,8 +62,8 @@ which shows the key and asks. A key that does not look like a lock is refused.`,
 
 func (o *releaseOptions) check(*cobra.Command, []string) error {
 	if o.token == "" && o.file == "" && !o.force {
-		return usagef("release needs --token, --token-file or --force").
-			hint("rlock inspect NAME shows the holder, and the command that frees it")
+		return ui.Usagef("release needs --token, --token-file or --force").
+			Hint("rlock inspect NAME shows the holder, and the command that frees it")
 	}
 	return nil
 }
@@ -78,11 +78,11 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 	case err != nil:
 		return err
 	case token == "" && o.file != "":
-		s.stepf("nothing to release: there is no token in %s", o.file)
+		s.Stepf("nothing to release: there is no token in %s", o.file)
 	case o.force:
 		result, err = o.takeAway(ctx, s, result.Name, token)
 	default:
-		err = s.patiently(func() error { return s.locks.Release(ctx, result.Name, token, o.reason) })
+		err = s.withSlowNotice(func() error { return s.locks.Release(ctx, result.Name, token, o.reason) })
 		result.Released = err == nil
 	}
 	notHeld := errors.Is(err, lock.ErrNotHeld)
@@ -90,7 +90,7 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 		return err
 	}
 	if err := o.file.remove(token); err != nil {
-		s.notef("cannot remove the token file %s: %v", o.file, withoutPath(err))
+		s.Notef("cannot remove the token file %s: %v", o.file, textfile.WithoutPath(err))
 	}
 	if err := result.report(s); err != nil {
 		return err
@@ -101,9 +101,9 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 	return nil
 }
 
-// patiently says why a release is taking its time.
-func (s *session) patiently(release func() error) error {
-	notice := time.AfterFunc(time.Second, func() { s.notef("still releasing; a live holder must first stop its job, or run out of time") })
+// withSlowNotice says why a release is taking its time.
+func (s *session) withSlowNotice(release func() error) error {
+	notice := time.AfterFunc(time.Second, func() { s.Notef("still releasing; a live holder must first stop its job, or run out of time") })
 	defer notice.Stop()
 	return release()
 }
@@ -127,12 +127,12 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 			return nothing, err
 		}
 	case len(seen.Holders) == 0 && token != "":
-		return nothing, problemf(lock.ErrNotHeld, "lock %q is not held with this token", name)
+		return nothing, ui.Problemf(lock.ErrNotHeld, "lock %q is not held with this token", name)
 	case len(seen.Holders) == 0:
-		s.notef("lock %q is already free", name)
+		s.Notef("lock %q is already free", name)
 		return nothing, nil
 	}
-	if err := s.patiently(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
+	if err := s.withSlowNotice(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
 		return nothing, err
 	}
 	return released{name, true, seen.Holders, seen.Foreign}, nil
@@ -141,30 +141,28 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 // confirm asks before another client's key is deleted, since it may be an application's data.
 func (o *releaseOptions) confirm(s *session, seen lock.Info) error {
 	if !seen.Foreign.Removable() {
-		return usagef("key %q is a %s that does not look like a lock, and may be an application's data", seen.Name, seen.Foreign.Type).
-			hint("rlock never deletes such a key; check the name and --prefix")
+		return ui.Usagef("key %q is a %s that does not look like a lock, and may be an application's data", seen.Name, seen.Foreign.Type).
+			Hint("rlock never deletes such a key; check the name and --prefix")
 	}
 	if o.yes {
 		return nil
 	}
 	what := fmt.Sprintf("key %q is not rlock's: %s, value %s", seen.Name, describeForeign(seen), seen.Foreign.Value)
-	if !isTerminal(s.stdin) || !isTerminal(s.stderr) {
-		return usagef("%s", what).hint("if it is a lock and its holder is gone, add --yes to delete it")
+	if !ui.IsTerminal(s.Stdin) || !ui.IsTerminal(s.Stderr) {
+		return ui.Usagef("%s", what).Hint("if it is a lock and its holder is gone, add --yes to delete it")
 	}
-	s.emit(escape(what)+"\nIts holder, if alive, will not be told. Delete it? [y/N] ", false)
-	answer, _ := bufio.NewReader(s.stdin).ReadString('\n') // no answer is a no
-	if !slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))) {
-		return problemf(lock.ErrBusy, "key %q was left as it is", seen.Name)
+	if !s.Confirm(what, "Its holder, if alive, will not be told. Delete it?") {
+		return ui.Problemf(lock.ErrBusy, "key %q was left as it is", seen.Name)
 	}
 	return nil
 }
 
 func (r released) report(s *session) error {
 	if r.Released {
-		s.stepf("released %q", r.Name)
+		s.Stepf("released %q", r.Name)
 	}
-	if s.json {
-		return printJSON(s.console, r)
+	if s.JSON {
+		return ui.PrintJSON(s.Console, r)
 	}
 	var lines []string
 	for _, h := range r.Holders {
@@ -173,8 +171,8 @@ func (r released) report(s *session) error {
 	if r.Foreign != nil {
 		lines = append(lines, fmt.Sprintf("deleted %q, whose value was %s", r.Name, r.Foreign.Value))
 	}
-	if s.quiet || len(lines) == 0 {
+	if s.Quiet || len(lines) == 0 {
 		return nil
 	}
-	return s.print(lines...)
+	return s.Print(lines...)
 }

@@ -3,29 +3,23 @@ package cmd
 
 import (
 	"errors"
-	"os"
 	"syscall"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/headstart"
 	"github.com/rlock-dev/rlock/internal/job"
+	"github.com/rlock-dev/rlock/internal/ui"
 )
 
 // app is what every command works with.
 type app struct {
-	console
-	systemConfig string        // the path of the machine's config file
-	guardian     *job.Guardian // once started
+	*ui.Console
+	guardian *job.Guardian // once started
 }
 
-func newApp() *app {
-	return &app{
-		console:      console{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, started: time.Now()},
-		systemConfig: "/etc/rlock/config.yaml",
-	}
-}
+func newApp() *app { return &app{Console: ui.NewConsole()} }
 
 // Execute runs the command that the program's arguments name. It returns
 // the exit code, and the signal that it stands for, if any.
@@ -65,28 +59,28 @@ lock is stopped and never reported as a success.`,
   rlock inspect backup`,
 		SilenceErrors:              true,
 		SilenceUsage:               true,
-		SuggestionsMinimumDistance: typoDistance,
+		SuggestionsMinimumDistance: ui.TypoDistance,
 		Args:                       noUnknownCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if showVersion {
 				return printVersion(a)
 			}
-			cmd.SetOut(a.stderr)
+			cmd.SetOut(a.Stderr)
 			_ = cmd.Help() // it reports its own failure
 			return exit{code: exitUsage}
 		},
 	}
-	root.SetOut(a.stdout)
-	root.SetErr(a.stderr)
+	root.SetOut(a.Stdout)
+	root.SetErr(a.Stderr)
 	root.SetFlagErrorFunc(explainFlagError)
 	root.SetHelpCommand(newHelp())
 	guardHelpFlag(root, 0)
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")
 
 	flags := root.PersistentFlags()
-	addSettingFlags(flags)
-	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print errors only")
-	flags.BoolVarP(&a.verbose, "verbose", "v", false, "print each step with its timing")
+	config.AddFlags(flags)
+	flags.BoolVarP(&a.Quiet, "quiet", "q", false, "print errors only")
+	flags.BoolVarP(&a.Verbose, "verbose", "v", false, "print each step with its timing")
 
 	root.AddCommand(
 		newRun(a), newAcquire(a), newExtend(a), newRelease(a),
@@ -97,5 +91,5 @@ lock is stopped and never reported as a success.`,
 }
 
 func (a *app) addJSONFlag(cmd *cobra.Command) {
-	cmd.Flags().BoolVar(&a.json, "json", false, "print one JSON object a line")
+	cmd.Flags().BoolVar(&a.JSON, "json", false, "print one JSON object a line")
 }

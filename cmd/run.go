@@ -13,15 +13,11 @@ import (
 
 	"github.com/rlock-dev/rlock/internal/duration"
 	"github.com/rlock-dev/rlock/internal/job"
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
-const (
-	defaultGrace = 5 * time.Second
-	// makeWay delays our exit where there is a queue. The next job may be on this machine,
-	// and would otherwise start while the kernel is busy clearing away our two processes.
-	makeWay = 2 * time.Millisecond
-)
+const defaultGrace = 5 * time.Second
 
 type runOptions struct {
 	request
@@ -76,7 +72,7 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 }
 
 func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
-	usage := func(text string) error { return usagef("%s", text).hint("usage: %s", cmd.UseLine()) }
+	usage := func(text string) error { return ui.Usagef("%s", text).Hint("usage: %s", cmd.UseLine()) }
 	switch dash := cmd.ArgsLenAtDash(); {
 	case dash == 1:
 		o.name, o.command = args[0], args[1:]
@@ -93,14 +89,14 @@ func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
 	case len(o.command) == 0:
 		return usage("run needs a command")
 	case o.RetryFailed && o.OncePer == 0:
-		return usagef("--retry-failed needs --once-per")
+		return ui.Usagef("--retry-failed needs --once-per")
 	}
 	o.Command, o.Token = programName(o.command[0]), uuid.NewString()
 	return o.complete(o.name)
 }
 
 func missingDashes() error {
-	return usagef("run needs -- before the command").hint("usage: rlock run NAME [flags] -- COMMAND [ARG...]")
+	return ui.Usagef("run needs -- before the command").Hint("usage: rlock run NAME [flags] -- COMMAND [ARG...]")
 }
 
 // programName stops at a space or =, where a command line that was quoted whole has its secrets.
@@ -118,28 +114,25 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 		return err
 	}
 	guardian := o.app.guardian
-	guardian.Entrust(writeWill(s.settings, o.name, o.Token))
+	guardian.Entrust(encodeCleanup(s.settings, o.name, o.Token))
 	lease, err := s.obtain(ctx, o.name, o.request)
 	if errors.Is(err, lock.ErrNotDue) {
-		s.stepf("skipped: %v", err)
+		s.Stepf("skipped: %v", err)
 		return nil
 	} else if err != nil {
 		return err
-	}
-	if s.queued {
-		defer time.Sleep(makeWay)
 	}
 
 	result, err := guardian.Run(job.Spec{
 		Args: o.command, Env: jobEnvironment(o.name, lease),
 		Lease: lease, Grace: o.Grace, Timeout: o.timeout, LeaveRunning: o.leaveRunning,
-		Signals: s.signals(), Notice: func(text string) { s.notef("%s", text) },
+		Signals: s.signals(), Notice: func(text string) { s.Notef("%s", text) },
 	})
 	if err != nil {
 		_ = o.release(ctx, s, lease, lock.Outcome{Unstarted: true}) // with no job, a loss harms nothing
 		return o.explainStart(err)
 	}
-	s.stepf("the job ended with code %d", result.Code)
+	s.Stepf("the job ended with code %d", result.Code)
 	return o.finish(ctx, s, lease, result)
 }
 
@@ -150,21 +143,21 @@ func (o *runOptions) finish(ctx context.Context, s *session, lease *lock.Lease, 
 	}
 	lost := context.Cause(lease.Context())
 	if result.Survivors {
-		s.complain(problemf(nil, "part of the job could not be stopped, so lock %q is not released", o.name).
-			hint("stop it yourself: the lock lapses within %s", duration.Format(lease.TimeLeft())))
+		s.Complain(ui.Problemf(nil, "part of the job could not be stopped, so lock %q is not released", o.name).
+			Hint("stop it yourself: the lock lapses within %s", duration.Format(lease.TimeLeft())))
 	} else {
 		lost = o.release(ctx, s, lease, outcome)
 	}
 	if lost == nil && result.Lost {
-		lost = problemf(lock.ErrLost, "lock %q was lost: the job was stopped, as its lease could not be kept", o.name)
+		lost = ui.Problemf(lock.ErrLost, "lock %q was lost: the job was stopped, as its lease could not be kept", o.name)
 	}
 
 	switch {
 	case lost != nil:
-		return problemf(lock.ErrLost, "%s", withoutEcho(lost)).
-			hint("the job may be half done; see what happened with: %s", s.suggest("history", o.name))
+		return ui.Problemf(lock.ErrLost, "%s", withoutEcho(lost)).
+			Hint("the job may be half done; see what happened with: %s", s.suggest("history", o.name))
 	case result.TimedOut:
-		return problemf(errTimedOut, "the job was stopped at its --timeout of %s", duration.Format(o.timeout))
+		return ui.Problemf(errTimedOut, "the job was stopped at its --timeout of %s", duration.Format(o.timeout))
 	}
 	return exit{code: result.Code, signal: result.Signal}
 }
@@ -175,9 +168,9 @@ func (o *runOptions) release(ctx context.Context, s *session, lease *lock.Lease,
 	case errors.Is(err, lock.ErrLost):
 		return err
 	case err != nil:
-		s.complain(problemf(err, "could not release lock %q, which will lapse by itself: %s", o.name, withoutEcho(err)))
+		s.Complain(ui.Problemf(err, "could not release lock %q, which will lapse by itself: %s", o.name, withoutEcho(err)))
 	default:
-		s.stepf("released %q", o.name)
+		s.Stepf("released %q", o.name)
 	}
 	return nil
 }
@@ -185,12 +178,12 @@ func (o *runOptions) release(ctx context.Context, s *session, lease *lock.Lease,
 func (o *runOptions) explainStart(err error) error {
 	switch {
 	case errors.Is(err, job.ErrNotFound) && strings.ContainsAny(o.command[0], " \t\n="):
-		return problemf(err, "the command that starts with %q is not a program", o.Command).
-			hint("no shell is involved; for pipes or variables, use: -- sh -c '...'")
+		return ui.Problemf(err, "the command that starts with %q is not a program", o.Command).
+			Hint("no shell is involved; for pipes or variables, use: -- sh -c '...'")
 	case errors.Is(err, job.ErrNotFound):
-		return problemf(err, "%v", err).hint("give its full path, or check PATH, which is short under cron")
+		return ui.Problemf(err, "%v", err).Hint("give its full path, or check PATH, which is short under cron")
 	case errors.Is(err, os.ErrPermission):
-		return problemf(err, "%v", err).hint("check that it is a file, and executable (chmod +x)")
+		return ui.Problemf(err, "%v", err).Hint("check that it is a file, and executable (chmod +x)")
 	}
 	return err
 }

@@ -9,6 +9,9 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/textfile"
+	"github.com/rlock-dev/rlock/internal/ui"
 )
 
 // tokenOptions are the two ways to name a token.
@@ -29,11 +32,11 @@ func (o *tokenOptions) readToken() (string, error) {
 	case o.file == "":
 		return o.token, nil
 	case o.token != "":
-		return "", contradiction("--token", "--token-file")
+		return "", ui.Contradiction("--token", "--token-file")
 	}
 	token, err := o.file.read()
 	if err != nil {
-		return "", usagef("cannot read the token file %s: %v", o.file, err)
+		return "", ui.Usagef("cannot read the token file %s: %v", o.file, err)
 	}
 	return token, nil
 }
@@ -43,10 +46,10 @@ func (o *tokenOptions) explainFile(s *session, name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	p := usagef("cannot write the token file %s: %v", o.file, withoutPath(err))
+	p := ui.Usagef("cannot write the token file %s: %v", o.file, textfile.WithoutPath(err))
 	if errors.Is(err, errOtherToken) {
-		return p.hint("give each job and each lock a file of its own").
-			hint("if it is left from an earlier job, clear it with: %s", s.suggest("release", name, "--if-held", "--token-file", string(o.file)))
+		return p.Hint("give each job and each lock a file of its own").
+			Hint("if it is left from an earlier job, clear it with: %s", s.suggest("release", name, "--if-held", "--token-file", string(o.file)))
 	}
 	return p
 }
@@ -57,7 +60,7 @@ type tokenFile string
 var errOtherToken = errors.New("it already holds a token, which may still own a lock")
 
 func (f tokenFile) read() (string, error) {
-	line, err := readLine(string(f))
+	line, err := textfile.ReadLine(string(f))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil
 	}
@@ -76,9 +79,9 @@ func (f tokenFile) vacant(token string) error {
 	return err
 }
 
-// rehearse does all that save does but the last step, and leaves nothing behind.
-func (f tokenFile) rehearse(token string) error {
-	if token != strings.TrimSpace(token) || !isPrintable(token) {
+// checkWritable does all that save does but the last step, and leaves nothing behind.
+func (f tokenFile) checkWritable(token string) error {
+	if token != strings.TrimSpace(token) || !ui.IsPrintable(token) {
 		return errors.New("a token with control characters, or spaces at an end, could not be read back")
 	}
 	return f.draft(token, os.Remove)

@@ -5,6 +5,8 @@ import (
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/internal/ui"
 )
 
 // version is set in releases, with -ldflags "-X github.com/rlock-dev/rlock/cmd.version=...".
@@ -34,8 +36,8 @@ func printVersion(a *app) error {
 	if info, ok := debug.ReadBuildInfo(); ok && b.Version == "" {
 		b.Version = info.Main.Version
 	}
-	if a.json {
-		return printJSON(&a.console, b)
+	if a.JSON {
+		return ui.PrintJSON(a.Console, b)
 	}
-	return a.print("rlock " + b.Version + " (" + b.Go + ", " + b.Platform + ")")
+	return a.Print("rlock " + b.Version + " (" + b.Go + ", " + b.Platform + ")")
 }

@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -25,13 +26,13 @@ type grant struct {
 func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p := &progress{console: s.console, name: name, began: time.Now()}
+	p := &progress{line: s.NewProgress(), name: name, began: time.Now()}
 	if r.busyExit != 0 { // or cron would mail the wait of a call that is to be silent
 		r.Waiting = p.hear
 	}
 	answer := make(chan grant, 1)
 	go func() {
-		lease, err := s.ask(ctx, name, r)
+		lease, err := s.acquire(ctx, name, r)
 		answer <- grant{lease, err}
 	}()
 
@@ -44,12 +45,11 @@ func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lea
 			p.show()
 		case g := <-answer:
 			p.end(g.err == nil)
-			s.queued = p.news.Load() != nil
 			if busy, ok := errors.AsType[*lock.BusyError](g.err); ok {
 				return nil, s.busy(busy, r)
 			}
 			if g.err == nil {
-				s.stepf("acquired %q with fence %d", name, g.lease.Fence())
+				s.Stepf("acquired %q with fence %d", name, g.lease.Fence())
 			}
 			return g.lease, g.err
 		case sig := <-signals:
@@ -60,7 +60,7 @@ func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lea
 	}
 }
 
-func (s *session) ask(ctx context.Context, name string, r request) (*lock.Lease, error) {
+func (s *session) acquire(ctx context.Context, name string, r request) (*lock.Lease, error) {
 	if r.wait > 0 {
 		waiting, cancel := context.WithTimeout(ctx, r.wait)
 		defer cancel()
@@ -96,13 +96,13 @@ func withdraw(sig syscall.Signal, answer <-chan grant, signals <-chan os.Signal)
 }
 
 func (s *session) busy(busy *lock.BusyError, r request) error {
-	p := problemf(busy, "lock %q is busy: %s", busy.Name, describeQueue(busy.Queue, true)).
-		hint("look closer with: %s", s.suggest("inspect", busy.Name))
+	p := ui.Problemf(busy, "lock %q is busy: %s", busy.Name, describeQueue(busy.Queue, true)).
+		Hint("look closer with: %s", s.suggest("inspect", busy.Name))
 	if r.wait == 0 {
-		p = p.hint("to queue for it, add --wait 5m or --wait forever")
+		p = p.Hint("to queue for it, add --wait 5m or --wait forever")
 	}
 	if r.busyExit == 0 {
-		s.stepf("%v", p)
+		s.Stepf("%v", p)
 		return exit{}
 	}
 	return exit{code: r.busyExit, reason: p}

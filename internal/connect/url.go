@@ -38,18 +38,48 @@ var (
 	errQuery    = errors.New("the only parameters are db and, for Sentinel, sentinel_username and sentinel_password, each given once")
 )
 
-// parse does its own splitting, since net/url takes neither a list of hosts nor
-// any notice of a password that has spilled into the path.
+// urlParts is a URL cut into pieces, which are still percent-encoded.
+type urlParts struct {
+	scheme             string // "" for a bare host
+	authority          string // the user name, password and hosts together
+	username, password string
+	hosts, path, query string // the path has its first slash
+}
+
+// split does not use net/url, which takes neither a list of hosts nor any
+// notice of a password that has spilled into the path.
+func split(raw string) (u urlParts) {
+	rest := raw
+	if scheme, after, ok := strings.Cut(raw, "://"); ok {
+		u.scheme, rest = scheme, after
+	}
+	rest, u.query, _ = strings.Cut(rest, "?")
+	authority, _, _ := strings.Cut(rest, "/")
+	at := strings.LastIndex(authority, "@")
+	u.username, u.password, _ = strings.Cut(authority[:max(at, 0)], ":")
+	u.authority, u.hosts, u.path = authority, authority[at+1:], rest[len(authority):]
+	return u
+}
+
+// WithoutPasswords returns a URL that Open has accepted, fit to be shown.
+func WithoutPasswords(raw string) string {
+	u := split(raw)
+	if u.scheme == "" {
+		return u.hosts
+	}
+	harmless := slices.DeleteFunc(strings.Split(u.query, "&"), func(parameter string) bool {
+		return !strings.HasPrefix(parameter, "db=") && !strings.HasPrefix(parameter, "sentinel_username=")
+	})
+	return u.scheme + "://" + strings.TrimPrefix(u.username+"@", "@") + u.hosts + u.path + strings.TrimSuffix("?"+strings.Join(harmless, "&"), "?")
+}
+
 func parse(raw string) (endpoint, error) {
-	scheme, rest, hasScheme := strings.Cut(raw, "://")
-	if !hasScheme {
-		if strings.ContainsAny(raw, "@/?") {
-			return endpoint{}, errScheme
-		}
-		scheme, rest = "redis", raw
+	u := split(raw)
+	if u.scheme == "" && strings.ContainsAny(raw, "@/?") {
+		return endpoint{}, errScheme
 	}
 	e := endpoint{network: "tcp"}
-	scheme, sentinel := strings.CutSuffix(strings.ToLower(scheme), "+sentinel")
+	scheme, sentinel := strings.CutSuffix(strings.ToLower(cmp.Or(u.scheme, "redis")), "+sentinel")
 	switch {
 	case scheme == "redis", scheme == "valkey":
 	case scheme == "rediss", scheme == "valkeys":
@@ -60,14 +90,10 @@ func parse(raw string) (endpoint, error) {
 		return endpoint{}, errScheme
 	}
 
-	rest, query, _ := strings.Cut(rest, "?")
-	authority, path, _ := strings.Cut(rest, "/")
-	if strings.Contains(raw, "#") || strings.Contains(query, "@") || authority != "" && strings.Contains(path, "@") {
+	hosts, path := u.hosts, strings.TrimPrefix(u.path, "/")
+	if strings.Contains(raw, "#") || strings.Contains(u.query, "@") || u.authority != "" && strings.Contains(path, "@") {
 		return endpoint{}, errEscape
 	}
-	at := strings.LastIndex(authority, "@")
-	username, password, _ := strings.Cut(authority[:max(at, 0)], ":")
-	hosts := authority[at+1:]
 
 	var err error
 	var db string
@@ -82,7 +108,7 @@ func parse(raw string) (endpoint, error) {
 	default:
 		db, err = path, e.setHosts(hosts, "6379")
 	}
-	if err := cmp.Or(err, e.setUser(username, password), e.setParameters(query, db)); err != nil {
+	if err := cmp.Or(err, e.setUser(u.username, u.password), e.setParameters(u.query, db)); err != nil {
 		return endpoint{}, err
 	}
 	return e, nil

@@ -1,4 +1,4 @@
-package cmd
+package ui
 
 import (
 	"encoding/json"
@@ -16,16 +16,16 @@ func FuzzEscape(f *testing.F) {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
-		if got := escape(text); !isPrintable(got) || isPrintable(text) && got != text {
+		if got := escape(text); !IsPrintable(got) || IsPrintable(text) && got != text {
 			t.Errorf("escape(%q) = %q", text, got)
 		}
 		var out strings.Builder
 		var back string
-		if err := printJSON(&console{stdout: &out}, text); err != nil {
+		if err := PrintJSON(&Console{Stdout: &out}, text); err != nil {
 			t.Fatal(err)
 		}
 		line := strings.TrimSuffix(out.String(), "\n")
-		if err := json.Unmarshal([]byte(line), &back); err != nil || !isPrintable(line) || back != string([]rune(text)) {
+		if err := json.Unmarshal([]byte(line), &back); err != nil || !IsPrintable(line) || back != string([]rune(text)) {
 			t.Errorf("%q as JSON is %q", text, line)
 		}
 	})
@@ -33,8 +33,8 @@ func FuzzEscape(f *testing.F) {
 
 func TestShellReadsWordsBack(t *testing.T) {
 	for _, text := range awkwardText() {
-		word := shellWord(text)
-		if got, err := exec.Command("bash", "-c", "printf %s "+word).Output(); string(got) != text || err != nil || !isPrintable(word) {
+		word := ShellWord(text)
+		if got, err := exec.Command("bash", "-c", "printf %s "+word).Output(); string(got) != text || err != nil || !IsPrintable(word) {
 			t.Errorf("%q is quoted as %q, and read back as %q, %v", text, word, got, err)
 		}
 	}

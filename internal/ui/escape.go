@@ -1,4 +1,4 @@
-package cmd
+package ui
 
 import (
 	"fmt"
@@ -10,20 +10,21 @@ import (
 	"al.essio.dev/pkg/shellescape"
 )
 
-func isPrintable(text string) bool {
+// IsPrintable reports whether a terminal would show text as it is.
+func IsPrintable(text string) bool {
 	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) })
 }
 
 // escape spells out, as Go does, whatever a terminal would obey or hide.
 func escape(text string) string {
-	if isPrintable(text) {
+	if IsPrintable(text) {
 		return text
 	}
 	var out strings.Builder
 	for text != "" {
 		_, size := utf8.DecodeRuneInString(text)
 		char := text[:size]
-		if text = text[size:]; !isPrintable(char) {
+		if text = text[size:]; !IsPrintable(char) {
 			char = strings.Trim(strconv.Quote(char), `"`)
 		}
 		out.WriteString(char)
@@ -46,9 +47,9 @@ func escapeJSON(text string) string {
 	return out.String()
 }
 
-// shellWord quotes text so that a shell reads it back exactly, and a terminal shows it safely.
-func shellWord(text string) string {
-	if isPrintable(text) {
+// ShellWord quotes text so that a shell reads it back exactly, and a terminal shows it safely.
+func ShellWord(text string) string {
+	if IsPrintable(text) {
 		return shellescape.Quote(text)
 	}
 	var out strings.Builder
