@@ -1,6 +1,7 @@
 // Package local is the server behind --local: an embedded Redis that one user's
 // processes share on one machine. It starts on demand, listens on a unix socket in
-// a private directory, and saves its keys there and exits when nobody needs it.
+// a private directory, and saves its keys there. It exits when it has neither clients
+// nor the state of any lock, or when the directory's parent is gone.
 package local
 
 import (

@@ -74,7 +74,7 @@ func (s site) client() *redis.Client {
 
 // info reads a field as the lock does, from inside a script.
 func info(client *redis.Client, field string) string {
-	const script = `return string.match(redis.pcall('INFO', 'server'), ARGV[1] .. ':(%w+)')`
+	const script = `return string.match(redis.pcall('INFO'), ARGV[1] .. ':(%w+)')`
 	cmd := client.Eval(context.Background(), script, nil, field)
 	if cmd.Err() != nil {
 		return cmd.Err().Error()
@@ -117,7 +117,7 @@ func TestFirstCallsShareOneServer(t *testing.T) {
 	client := s.client()
 	equal(t, "count", client.Get(t.Context(), "n").Val(), "20")
 	equal(t, "mode", info(client, "redis_mode"), "local")
-	equal(t, "settled", number(t, client, "uptime_in_seconds") >= 3, true)
+	equal(t, "intact", info(client, "rlock_intact"), "1")
 }
 
 func TestKeysOutliveAnIdleServer(t *testing.T) {
@@ -140,7 +140,7 @@ func TestKeysOutliveAnIdleServer(t *testing.T) {
 
 	client = s.client()
 	equal(t, "new server", info(client, "run_id") != first, true)
-	equal(t, "settled", number(t, client, "uptime_in_seconds") >= 3, true)
+	equal(t, "intact", info(client, "rlock_intact"), "1")
 	equal(t, "string", client.Get(ctx, odd).Val(), odd)
 	equal(t, "expiry", client.Do(ctx, "PEXPIRETIME", odd).Val(), any(expiry))
 	equal(t, "expired", client.Exists(ctx, "brief").Val(), 0)
@@ -149,12 +149,50 @@ func TestKeysOutliveAnIdleServer(t *testing.T) {
 	equal(t, "score", client.ZScore(ctx, "zset", odd).Val(), 1798888331123457)
 }
 
-// wantTrueUptime checks that the next server owns up to being new.
-func (s site) wantTrueUptime() *redis.Client {
-	start, client := time.Now(), s.client()
-	uptime := time.Duration(number(s.t, client, "uptime_in_seconds")) * time.Second
-	equal(s.t, "true uptime", uptime <= time.Since(start), true)
+// wantAdmittedLoss checks that the next server does not vouch for its keys.
+func (s site) wantAdmittedLoss() *redis.Client {
+	client := s.client()
+	equal(s.t, "intact", info(client, "rlock_intact"), "0")
 	return client
+}
+
+const stateKey = "job:rlock{job}:state"
+
+func TestStateKeepsTheServerThroughATmpCleaner(t *testing.T) {
+	s, ctx := newSite(t), t.Context()
+	client := s.client()
+	must(t, client.HSet(ctx, stateKey, "turn", "taken").Err())
+	must(t, client.RPush(ctx, "job:rlock{job}:history", "line").Err())
+	runID := info(client, "run_id")
+	client.Close()
+	time.Sleep(idleLimit + time.Second) // nothing marks the moment at which it decides to stay
+
+	must(t, os.RemoveAll(string(s.home)))
+	redistest.Eventually(t, "the keys to be saved again, or the server to end", func() bool {
+		data, _ := os.ReadFile(s.path(keysFile))
+		alive, _ := s.occupied()
+		return !alive || strings.Contains(string(data), "taken")
+	})
+	client = s.client()
+	equal(t, "server", info(client, "run_id"), runID)
+	equal(t, "turn", client.HGet(ctx, stateKey, "turn").Val(), "taken")
+
+	must(t, client.PExpire(ctx, stateKey, time.Second).Err())
+	client.Close()
+	s.awaitExit() // history alone does not keep it
+}
+
+func TestServerEndsWithItsDirectorysParent(t *testing.T) {
+	s := newSite(t)
+	must(t, s.client().HSet(t.Context(), stateKey, "turn", "taken").Err())
+	parent, err := os.Open(s.parent())
+	must(t, err)
+	defer parent.Close()
+	must(t, os.RemoveAll(s.parent()))
+	redistest.Eventually(t, "the server to end", func() bool {
+		alive, err := s.claimedByOther(parent)
+		return !alive && err == nil
+	})
 }
 
 func TestCrash(t *testing.T) {
@@ -167,7 +205,7 @@ func TestCrash(t *testing.T) {
 		return strings.Contains(string(data), "precious")
 	})
 	s.kill()
-	equal(t, "value", s.wantTrueUptime().Get(t.Context(), "k").Val(), "precious")
+	equal(t, "value", s.wantAdmittedLoss().Get(t.Context(), "k").Val(), "precious")
 }
 
 func TestUnreadableSnapshots(t *testing.T) {
@@ -180,7 +218,7 @@ func TestUnreadableSnapshots(t *testing.T) {
 
 	cutShort := header + "1\r\n*3\r\n$3\r\nSET\r\n$1\r\nk\r\n$1\r\nv\r\n"
 	must(t, os.WriteFile(s.path(keysFile), []byte(cutShort), 0o600))
-	equal(t, "keys that lost their expiry", s.wantTrueUptime().Exists(t.Context(), "k").Val(), 0)
+	equal(t, "keys that lost their expiry", s.wantAdmittedLoss().Exists(t.Context(), "k").Val(), 0)
 }
 
 func TestTmpCleanerCausesNoSecondServer(t *testing.T) {
@@ -198,7 +236,7 @@ func TestTmpCleanerCausesNoSecondServer(t *testing.T) {
 		equal(t, "server", info(s.client(), "run_id"), runID)
 	}
 	s.kill()
-	s.wantTrueUptime()
+	s.wantAdmittedLoss()
 }
 
 func TestCallerWhoMeetsALeavingServerStartsTheNext(t *testing.T) {

@@ -5,10 +5,14 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/rlock-dev/rlock/internal/embedded"
 )
 
 const (
@@ -18,12 +22,16 @@ const (
 	// idleLimit outlasts the time that holders get to reclaim their locks after a crash.
 	idleLimit   = 5 * time.Second
 	checkPeriod = 250 * time.Millisecond
+	// removalTime lets an rm -r of the parent finish. A repair in the middle would make it fail.
+	removalTime = 50 * time.Millisecond
+
+	stateSuffix = "}:state" // of the key that has a lock's holders and its turn
 )
 
 // IsServer reports whether Dial started this process. If so, main must call Serve.
 func IsServer() bool { return len(os.Args) == 3 && os.Args[1] == serverFlag }
 
-// Serve runs the server until it is idle, and returns an exit code.
+// Serve runs the server until it has neither clients nor locks, and returns an exit code.
 func Serve() int {
 	if err := serve(home(os.Args[2])); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -38,7 +46,7 @@ type server struct {
 	dir      *os.File // bears the flock, and is the working directory
 	listener net.Listener
 	arrivals chan net.Conn
-	store    *store
+	store    *embedded.Store
 }
 
 func serve(h home) error {
@@ -58,7 +66,7 @@ func serve(h home) error {
 	if s.store, err = load(keysFile); err != nil {
 		return fmt.Errorf("%s: %w", h.path(keysFile), err)
 	}
-	if err := s.furnish(); err != nil {
+	if err := s.createFiles(); err != nil {
 		return err
 	}
 	// Dial waits for stderr to close. Stdin is /dev/null.
@@ -84,10 +92,10 @@ func closeInherited() {
 	}
 }
 
-// furnish puts both files in the directory. The keys come first: they tell the next
+// createFiles puts both files in the directory. The keys come first: they tell the next
 // server that this one may have had clients.
-func (s *server) furnish() error {
-	if err := s.store.save(keysFile, running); err != nil {
+func (s *server) createFiles() error {
+	if err := save(s.store, keysFile, running); err != nil {
 		return err
 	}
 	if s.listener != nil {
@@ -125,7 +133,7 @@ func (s *server) run() error {
 			clients++
 			idle.Stop()
 			go func() {
-				s.store.serve(conn)
+				s.store.Serve(conn)
 				departures <- struct{}{}
 			}()
 		case <-departures:
@@ -133,28 +141,40 @@ func (s *server) run() error {
 				idle.Reset(idleLimit)
 			}
 			if len(departures) == 0 { // one save does for a crowd
-				_ = s.store.save(keysFile, running) // a full disk is no reason to drop those who remain
+				_ = save(s.store, keysFile, running) // a full disk is no reason to drop those who remain
 			}
 		case <-check:
-			if err := s.repair(); err != nil {
-				return err
+			if s.inPlace() {
+				continue
 			}
+			time.Sleep(removalTime)
+			if !isAt(s.parent, s.home.parent()) {
+				return errors.New("the directory's parent is gone")
+			}
+			_ = s.repair() // the next check tries again
 		case <-idle.C:
-			if s.store.save(keysFile, finished) == nil {
+			if !s.keepsState() && save(s.store, keysFile, finished) == nil {
 				return s.listener.Close()
 			}
-			idle.Reset(idleLimit) // memory is the only place that has the keys
+			idle.Reset(idleLimit)
 		}
 	}
 }
 
-// repair puts back what a tmp cleaner has removed. It fails if the home is ours no more.
-func (s *server) repair() error {
+// keepsState reports whether any lock has holders or a turn. Left in a file, they would be at a tmp cleaner's mercy.
+func (s *server) keepsState() bool {
+	return slices.ContainsFunc(s.store.Keys(), func(key string) bool { return strings.HasSuffix(key, stateSuffix) })
+}
+
+// inPlace reports whether callers can find the socket, and a successor the keys.
+func (s *server) inPlace() bool {
 	_, socketErr := os.Lstat(s.home.path(socketFile))
 	_, keysErr := os.Lstat(s.home.path(keysFile))
-	if !isAt(s.parent, s.home.parent()) {
-		return errors.New("the directory's parent is gone")
-	}
+	return socketErr == nil && keysErr == nil && isAt(s.dir, string(s.home))
+}
+
+// repair puts back what a tmp cleaner has removed.
+func (s *server) repair() error {
 	if !isAt(s.dir, string(s.home)) {
 		dir, err := s.home.open()
 		if err != nil {
@@ -169,11 +189,8 @@ func (s *server) repair() error {
 		if err := dir.Chdir(); err != nil {
 			return err
 		}
-	} else if socketErr == nil && keysErr == nil {
-		return nil
 	}
-	_ = s.furnish() // the next check tries again
-	return nil
+	return s.createFiles()
 }
 
 func isAt(file *os.File, path string) bool {

@@ -5,11 +5,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
-	"strconv"
-	"time"
+
+	"github.com/rlock-dev/rlock/internal/embedded"
 )
 
 // A snapshot is a series of RESP arrays: [magic, format], the commands that make
@@ -27,81 +26,33 @@ const (
 	finished status = "finished" // it had none
 )
 
-func (s *store) save(path string, status status) error {
+func save(store *embedded.Store, path string, status status) error {
 	var data bytes.Buffer
-	out := newPeer(&data)
-	out.WriteStrings([]string{magic, format})
-	for _, command := range s.dump() {
-		out.WriteStrings(command)
-	}
-	out.WriteStrings([]string{magic, string(status)})
-	out.Flush()
+	embedded.WriteCommands(&data, []string{magic, format})
+	embedded.WriteCommands(&data, store.Dump()...)
+	embedded.WriteCommands(&data, []string{magic, string(status)})
 	if err := os.WriteFile(path+".new", data.Bytes(), 0o600); err != nil {
 		return err
 	}
 	return os.Rename(path+".new", path)
 }
 
-func (s *store) dump() (commands [][]string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	now := time.Now().Round(0)
-	s.redis.SetTime(now)
-	for _, key := range s.redis.Keys() {
-		if command := s.recreate(key); command != nil {
-			commands = append(commands, command)
-		}
-		if ttl := s.redis.TTL(key); ttl > 0 {
-			commands = append(commands, []string{"PEXPIREAT", key, strconv.FormatInt(now.Add(ttl).UnixMilli(), 10)})
-		}
-	}
-	return commands
-}
-
-// recreate covers the types that locks use. Reading a key by its own type cannot fail.
-func (s *store) recreate(key string) (command []string) {
-	switch s.redis.Type(key) {
-	case "string":
-		value, _ := s.redis.Get(key)
-		command = []string{"SET", key, value}
-	case "list":
-		items, _ := s.redis.List(key)
-		command = append([]string{"RPUSH", key}, items...)
-	case "hash":
-		fields, _ := s.redis.HKeys(key)
-		command = []string{"HSET", key}
-		for _, field := range fields {
-			command = append(command, field, s.redis.HGet(key, field))
-		}
-	case "zset":
-		scores, _ := s.redis.SortedSet(key)
-		command = []string{"ZADD", key}
-		for member, score := range scores {
-			command = append(command, strconv.FormatFloat(score, 'f', -1, 64), member)
-		}
-	}
-	return command
-}
-
-// load returns a store with the keys that were saved. It admits to being new,
-// which makes callers wait, only if its predecessor may have had clients.
-func load(path string) (*store, error) {
+// load returns a store with the keys that were saved. It admits that it may have
+// forgotten holders, which makes callers wait, only if its predecessor crashed.
+func load(path string) (*embedded.Store, error) {
 	commands, status, err := readSnapshot(path)
 	if err != nil {
 		return nil, err
 	}
-	s, err := newStore()
+	store, err := embedded.New()
 	if err != nil {
 		return nil, err
 	}
-	if status == finished {
-		s.started = s.started.Add(-time.Minute)
+	store.Restore(commands)
+	if status != finished {
+		store.AdmitLoss()
 	}
-	nobody := newPeer(io.Discard)
-	for _, command := range commands {
-		s.redis.Server().Dispatch(nobody, command)
-	}
-	return s, nil
+	return store, nil
 }
 
 // readSnapshot takes a damaged file, as a power cut can leave, for a crash that saved nothing.
@@ -114,7 +65,7 @@ func readSnapshot(path string) (commands [][]string, _ status, _ error) {
 	}
 	r := bufio.NewReader(bytes.NewReader(data))
 	next := func() []string {
-		command, _ := readCommand(r)
+		command, _ := embedded.ReadCommand(r)
 		return command
 	}
 	isMark := func(record []string) bool { return len(record) == 2 && record[0] == magic }

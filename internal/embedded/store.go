@@ -1,14 +1,12 @@
-package local
+// Package embedded is a Redis inside this process, for --local and for package locktest.
+package embedded
 
 import (
 	"bufio"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"net"
-	"os"
-	"strings"
 	"sync"
 	"time"
 
@@ -16,51 +14,45 @@ import (
 	resp "github.com/alicebob/miniredis/v2/server"
 )
 
-// A store is miniredis made to behave like Redis where locks depend on it: it runs
+// A Store is miniredis made to behave like Redis where locks depend on it: it runs
 // one command at a time, on a wall clock that stands still during a script.
-type store struct {
-	mu      sync.Mutex
-	redis   *miniredis.Miniredis
-	runID   string
+type Store struct {
+	mu     sync.Mutex
+	redis  *miniredis.Miniredis
+	runID  string
+	forgot time.Time // when it last may have forgotten a holder; zero if never
+
 	started time.Time // as INFO tells it
 }
 
-func newStore() (*store, error) {
-	s := &store{redis: miniredis.NewMiniRedis(), runID: rand.Text(), started: time.Now()}
+// New returns an empty store, which vouches that it has forgotten no holder.
+func New() (*Store, error) {
+	s := &Store{redis: miniredis.NewMiniRedis(), runID: rand.Text(), started: time.Now().Add(-time.Minute)}
 	conn, err := s.redis.Dial() // the one way to start it with no TCP listener
 	if err != nil {
 		return nil, err
 	}
 	s.tick()
 	s.redis.ClockTTL(true)
-	s.redis.Server().SetPreHook(s.answerInfo)
+	s.redis.Server().SetPreHook(s.intercept)
 	return s, conn.Close()
 }
 
 // tick drops the monotonic reading, which would stop keys from ageing while the machine sleeps.
-func (s *store) tick() { s.redis.SetTime(time.Now().Round(0)) }
+func (s *Store) tick() { s.redis.SetTime(time.Now().Round(0)) }
 
-func (s *store) answerInfo(peer *resp.Peer, command string, args ...string) (answered bool) {
-	if command != "INFO" || len(args) > 0 && !strings.EqualFold(args[0], "server") {
-		return false
-	}
-	peer.WriteBulk(fmt.Sprintf("# Server\r\nredis_mode:local\r\nprocess_id:%d\r\nrun_id:%s\r\nuptime_in_seconds:%d\r\n",
-		os.Getpid(), s.runID, time.Since(s.started)/time.Second))
-	return true
-}
-
-func (s *store) do(peer *resp.Peer, command ...string) {
+func (s *Store) do(peer *resp.Peer, command ...string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tick()
 	s.redis.Server().Dispatch(peer, command)
 }
 
-// serve answers a client until it leaves.
-func (s *store) serve(conn net.Conn) {
+// Serve answers a client until it leaves.
+func (s *Store) Serve(conn net.Conn) {
 	requests, peer := bufio.NewReader(conn), newPeer(impatient{conn})
 	for !peer.Closed() {
-		command, err := readCommand(requests)
+		command, err := ReadCommand(requests)
 		if err != nil {
 			break
 		}
@@ -73,7 +65,17 @@ func (s *store) serve(conn net.Conn) {
 
 func newPeer(w io.Writer) *resp.Peer { return resp.NewPeer(bufio.NewWriter(w)) }
 
-func readCommand(r *bufio.Reader) ([]string, error) {
+// WriteCommands writes commands as a client sends them.
+func WriteCommands(w io.Writer, commands ...[]string) {
+	peer := newPeer(w)
+	for _, command := range commands {
+		peer.WriteStrings(command)
+	}
+	peer.Flush()
+}
+
+// ReadCommand reads one command as a client sends it.
+func ReadCommand(r *bufio.Reader) ([]string, error) {
 	value, err := resp.ParseReply(r)
 	if err != nil {
 		return nil, err
