@@ -31,8 +31,17 @@ type packet struct {
 	held *Trap
 }
 
-func (p *Proxy) connect(client net.Conn, target string) {
-	p.update(func() { p.stats.Connections++ })
+func (p *Proxy) connect(client net.Conn) {
+	var target string
+	var keptOut bool
+	p.update(func() {
+		p.stats.Connections++
+		target, keptOut = p.target, time.Now().Before(p.faults.keepOutUntil)
+	})
+	if keptOut {
+		client.Close()
+		return
+	}
 	server, err := net.Dial("tcp", target)
 	if err != nil {
 		client.Close()
@@ -131,6 +140,13 @@ func (l *link) request(out *packet, c Command) bool {
 			l.trap, l.trapAfter = trap, l.asked
 		}
 		p.traps = slices.Delete(p.traps, i, i+1)
+	}
+	if len(p.rewrites) > 0 {
+		c = slices.Clone(c)
+		for _, change := range p.rewrites {
+			c = change(c)
+		}
+		out.data = c.encode()
 	}
 	l.asked++
 	switch {

@@ -37,7 +37,10 @@ type Proxy struct {
 
 	mu        sync.Mutex
 	changed   *sync.Cond // something that holds traffic back may have ended
+	target    string
 	links     map[*link]bool
+	rewrites  []func(Command) Command
+	clock     *scriptClock
 	faults    faults
 	traps     []*Trap
 	latency   time.Duration
@@ -53,6 +56,7 @@ type faults struct {
 	isolated     bool // silent for replicas and sentinels only
 	dropMessages bool
 	messageDelay time.Duration
+	keepOutUntil time.Time
 }
 
 // NewProxy forwards a free loopback port to target until the test ends.
@@ -60,7 +64,7 @@ func NewProxy(t T, target string) *Proxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", loopback+":0")
 	must(t, err)
-	p := &Proxy{Addr: listener.Addr().String(), t: t, links: map[*link]bool{}}
+	p := &Proxy{Addr: listener.Addr().String(), t: t, target: target, links: map[*link]bool{}}
 	p.changed = sync.NewCond(&p.mu)
 	var accepting sync.WaitGroup
 	accepting.Go(func() {
@@ -69,7 +73,7 @@ func NewProxy(t T, target string) *Proxy {
 			if err != nil {
 				return
 			}
-			p.connect(client, target)
+			p.connect(client)
 		}
 	})
 	t.Cleanup(func() {
@@ -109,7 +113,21 @@ func (p *Proxy) DropMessages() { p.set(func(f *faults) { f.dropMessages = true }
 // DelayMessages delivers pub/sub messages late.
 func (p *Proxy) DelayMessages(d time.Duration) { p.set(func(f *faults) { f.messageDelay = d }) }
 
-// Heal ends Silence, DropMessages and DelayMessages. What Silence held back now
+// Retarget sends new connections to another server, as a name that follows the primary does. Old ones stay where they are.
+func (p *Proxy) Retarget(target string) { p.update(func() { p.target = target }) }
+
+// KeepOut hangs up on new connections for d, as a load balancer does until its health check has passed. Old ones stay.
+func (p *Proxy) KeepOut(d time.Duration) {
+	p.set(func(f *faults) { f.keepOutUntil = time.Now().Add(d) })
+}
+
+// Rewrite passes every request through change, after any earlier rewrites, for good. Traps and
+// recordings see what the client sent. change may alter its argument, and must not call the proxy.
+func (p *Proxy) Rewrite(change func(Command) Command) {
+	p.update(func() { p.rewrites = append(p.rewrites, change) })
+}
+
+// Heal ends Silence, KeepOut, DropMessages and DelayMessages. What Silence held back now
 // arrives; call Cut first to lose it.
 func (p *Proxy) Heal() { p.set(func(f *faults) { *f = faults{} }) }
 

@@ -3,6 +3,7 @@ package redistest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -24,6 +25,14 @@ func (c Command) Is(names ...string) bool {
 // Named returns a predicate for the commands that have one of these names.
 func Named(names ...string) func(Command) bool {
 	return func(c Command) bool { return c.Is(names...) }
+}
+
+func (c Command) encode() []byte {
+	data := fmt.Appendf(nil, "*%d\r\n", len(c))
+	for _, word := range c {
+		data = fmt.Appendf(data, "$%d\r\n%s\r\n", len(word), word)
+	}
+	return data
 }
 
 var errNotRESP = errors.New("not RESP")

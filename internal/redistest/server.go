@@ -30,6 +30,7 @@ type Server struct {
 	args     []string
 	process  *process // nil while it is down
 	snapshot []byte
+	infoName string // of the INFO command
 }
 
 // Start runs a server until the test ends. The arguments are redis-server's own,
@@ -50,6 +51,22 @@ func StartUnix(t T, args ...string) *Server {
 	return s
 }
 
+// StartHidingInfo imitates a hosted service on which INFO works, but not inside scripts. Clients must use the proxy.
+func StartHidingInfo(t T, args ...string) (*Server, *Proxy) {
+	t.Helper()
+	const hidden = "XXINFO"
+	s := Start(t, slices.Concat(args, []string{"--rename-command", "INFO", hidden})...)
+	s.infoName = hidden
+	p := NewProxy(t, s.Addr)
+	p.Rewrite(func(c Command) Command {
+		if c.Is("info") {
+			c[0] = hidden
+		}
+		return c
+	})
+	return s, p
+}
+
 var shared = sync.OnceValue(func() *Server {
 	forever := new(Standalone)
 	s := Start(forever)
@@ -61,7 +78,7 @@ var shared = sync.OnceValue(func() *Server {
 // keep to keys of their own, and not stop, flush or reconfigure it.
 func Shared(t T) *Server {
 	t.Helper()
-	s := &Server{Addr: shared().Addr, network: "tcp", t: t}
+	s := &Server{Addr: shared().Addr, network: "tcp", infoName: "INFO", t: t}
 	s.WaitSettled()
 	return s
 }
@@ -81,7 +98,7 @@ func startTCP(t T, config, portFlag string, args []string) *Server {
 
 func newServer(t T, network, addr, config string, args []string) *Server {
 	t.Helper()
-	s := &Server{Addr: addr, t: t, network: network, dir: t.TempDir()}
+	s := &Server{Addr: addr, t: t, network: network, infoName: "INFO", dir: t.TempDir()}
 	file := filepath.Join(s.dir, "redis.conf")
 	config = "bind " + loopback + "\nport 0\nsave \"\"\nrepl-diskless-sync no\n" + config
 	must(t, os.WriteFile(file, []byte(config), 0o600))
@@ -174,7 +191,7 @@ func (s *Server) text(args ...any) string {
 
 // Info returns one field of INFO, or "" if the server does not give it.
 func (s *Server) Info(field string) string {
-	_, rest, _ := strings.Cut(s.text("INFO"), "\n"+field+":")
+	_, rest, _ := strings.Cut(s.text(s.infoName), "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\r")
 	return value
 }
@@ -224,6 +241,15 @@ func (s *Server) RestartFromSnapshot() {
 }
 
 func (s *Server) dumpFile() string { return filepath.Join(s.dir, "dump.rdb") }
+
+// ClosePort has a plain TCP server refuse new connections until reopen is called. It keeps its old ones, and its keys.
+func (s *Server) ClosePort() (reopen func()) {
+	s.t.Helper()
+	wayBack := s.Client() // its one connection outlives the port
+	setPort := func(port string) { must(s.t, wayBack.ConfigSet(context.Background(), "port", port).Err()) }
+	setPort("0")
+	return func() { setPort(portOf(s.Addr)) }
+}
 
 // Pause freezes the server. Connections stay open and new ones are accepted.
 func (s *Server) Pause() { must(s.t, s.process.Signal(syscall.SIGSTOP)) }
