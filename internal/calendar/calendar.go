@@ -20,7 +20,7 @@ func Period(d time.Duration, now time.Time) (start, end time.Time) {
 	if d <= time.Hour {
 		return shortPeriod(d, now)
 	}
-	from, to := wallPeriod(d, Reached(now))
+	from, to := wallPeriod(d, reached(now))
 	return First(from, now.Location()), First(to, now.Location())
 }
 

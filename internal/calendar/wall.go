@@ -11,9 +11,9 @@ import (
 // Wall returns the wall time at t, in t's location.
 func Wall(t time.Time) time.Time { return t.UTC().Add(offset(t)) }
 
-// Reached returns the latest wall time that the clock has shown by now.
+// reached returns the latest wall time that the clock has shown by now.
 // It never goes back: it stands still while the clock repeats an hour.
-func Reached(now time.Time) time.Time {
+func reached(now time.Time) time.Time {
 	wall := Wall(now)
 	if c := ChangeNear(now); !now.Before(c.At) {
 		if before := Wall(c.At.Add(-time.Nanosecond)); before.After(wall) {
@@ -30,6 +30,18 @@ func First(wall time.Time, zone *time.Location) time.Time {
 		return t.In(zone)
 	}
 	return later(c.At, wall.Add(-c.After)).In(zone)
+}
+
+// Every returns the moments at which the clock in zone shows the wall time: one, or near a clock change none or two.
+func Every(wall time.Time, zone *time.Location) (moments []time.Time) {
+	c := ChangeNear(wall.In(zone))
+	if t := wall.Add(-c.Before); t.Before(c.At) {
+		moments = append(moments, t.In(zone))
+	}
+	if t := wall.Add(-c.After); !t.Before(c.At) {
+		moments = append(moments, t.In(zone))
+	}
+	return moments
 }
 
 // A Change is a moment at which a zone sets its clocks, with the offsets from UTC on either side of it.
