@@ -1,11 +1,9 @@
 package job
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -14,31 +12,61 @@ import (
 
 const defaultPath = "/bin:/usr/bin"
 
-// spawn starts a program by the rules of execvp(3). Package os/exec has its own:
-// it refuses relative PATH entries, and scripts with no #! line.
-func spawn(args, env []string, sys *syscall.SysProcAttr) (pid int, failure syscall.Errno) {
-	attr := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: sys}
-	if args[0] == "" || strings.Contains(args[0], "/") {
-		return spawnFile(args[0], args, attr)
+// A refusal says why a program does not start. The zero value says that it does.
+type refusal struct {
+	errno syscall.Errno
+	cause error // set if the fault is with a script's interpreter
+	final bool  // the search ends here, whatever errno is
+}
+
+func (r refusal) errorFor(program string) error {
+	var err error
+	switch r.errno {
+	case 0:
+		return nil
+	case syscall.ENOENT:
+		err = fmt.Errorf("%q: %w", program, ErrNotFound)
+	default:
+		err = fmt.Errorf("%q: %w: %w", program, ErrCannotExecute, r.errno)
 	}
-	failure = syscall.ENOENT
-	for dir := range strings.SplitSeq(searchPath(env), ":") {
-		if dir == "" {
-			dir = "."
-		}
-		file := dir + "/" + args[0]
+	if r.cause != nil {
+		return fmt.Errorf("%w: %w", err, r.cause)
+	}
+	return err
+}
+
+// search tries each file that program may mean, by the rules of execvp(3).
+func search(program string, env []string, try func(file string) refusal) refusal {
+	if program == "" || strings.Contains(program, "/") {
+		return try(program)
+	}
+	failure := refusal{errno: syscall.ENOENT}
+	path, _ := searchPath(env)
+	for dir := range strings.SplitSeq(path, ":") {
+		file := cmp.Or(dir, ".") + "/" + program
 		if unix.Access(file, unix.F_OK) != nil { // far cheaper than a fork
 			continue
 		}
-		switch pid, errno := spawnFile(file, args, attr); errno {
-		case syscall.EACCES:
-			failure = errno
-		case syscall.ENOENT:
-		default:
-			return pid, errno
+		r := try(file)
+		if r.final || r.errno != syscall.EACCES && r.errno != syscall.ENOENT {
+			return r
+		}
+		if failure.errno != syscall.EACCES {
+			failure = r
 		}
 	}
-	return 0, failure
+	return failure
+}
+
+// spawn starts a program as execvp(3) would. Package os/exec has other rules:
+// it refuses relative PATH entries, and scripts with no #! line.
+func spawn(args, env []string, sys *syscall.SysProcAttr) (pid int, failure syscall.Errno) {
+	attr := &syscall.ProcAttr{Env: env, Files: []uintptr{0, 1, 2}, Sys: sys}
+	r := search(args[0], env, func(file string) (r refusal) {
+		pid, r.errno = spawnFile(file, args, attr)
+		return r
+	})
+	return pid, r.errno
 }
 
 func spawnFile(file string, args []string, attr *syscall.ProcAttr) (pid int, failure syscall.Errno) {
@@ -52,46 +80,11 @@ func spawnFile(file string, args []string, attr *syscall.ProcAttr) (pid int, fai
 	return pid, failure
 }
 
-func searchPath(env []string) string {
+func searchPath(env []string) (path string, isSet bool) {
 	for _, entry := range env {
 		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			return path
+			return path, true
 		}
 	}
-	return defaultPath
-}
-
-func execError(program string, errno syscall.Errno) error {
-	if errno == syscall.ENOENT {
-		return fmt.Errorf("%q: %w", program, ErrNotFound)
-	}
-	return fmt.Errorf("%q: %w: %w", program, ErrCannotExecute, errno)
-}
-
-// dropPipes swaps this process's inherited pipes and sockets for /dev/null, so
-// that the far end notices when the job closes them. Files stay open: closing
-// one would drop the fcntl locks on it.
-func dropPipes(except ...int) {
-	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return
-	}
-	defer unix.Close(null)
-	entries, _ := os.ReadDir(descriptorDir)
-	for _, entry := range entries {
-		fd, err := strconv.Atoi(entry.Name())
-		if err == nil && !slices.Contains(except, fd) && isInheritedPipe(fd) {
-			_ = unix.Dup2(null, fd)
-		}
-	}
-}
-
-func isInheritedPipe(fd int) bool {
-	var stat unix.Stat_t
-	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
-	if err != nil || flags&unix.FD_CLOEXEC != 0 || unix.Fstat(fd, &stat) != nil {
-		return false
-	}
-	format := stat.Mode & unix.S_IFMT
-	return format == unix.S_IFIFO || format == unix.S_IFSOCK
+	return defaultPath, false
 }

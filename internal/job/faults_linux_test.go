@@ -2,7 +2,6 @@ package job
 
 import (
 	"os"
-	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -45,46 +44,6 @@ func threadsOf(pid int) (threads []int) {
 	return threads
 }
 
-// beginUnkillable starts a job that becomes a user whom the wrapper may not signal.
-func beginUnkillable(t *testing.T) *trial {
-	t.Helper()
-	needsLinux(t)
-	if os.Getuid() != 0 {
-		t.Skip("only root can start processes as two other users")
-	}
-	r := prepare(t, options{TTL: shortTTL}, "/proc/self/exe", "work-as-another-user", "a")
-	must(os.Chmod(filepath.Dir(r.dir), 0o755))
-	must(os.Chmod(r.dir, 0o777))
-	r.cmd.Path = "/proc/self/exe"
-	r.cmd.SysProcAttr.Credential = &syscall.Credential{Uid: otherUser + 1, Gid: otherUser + 1}
-	r.cmd.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SETUID}
-	return r.start("a")
-}
-
-func TestSurvivorHoldsTheLockUntilTheLeaseEnds(t *testing.T) {
-	t.Parallel()
-	r := beginUnkillable(t)
-	r.touch("revoked")
-	if notice := r.awaitLines("notices", 1)[0]; !strings.HasPrefix(notice, "cannot kill pid ") {
-		t.Errorf("the notice is %q", notice)
-	}
-	r.awaitMore("deadlines", 3)
-	r.expectLines("outcome")
-	r.touch("gone")
-	want := lost(endedBy(syscall.SIGKILL))
-	want.Survivors = true
-	r.expect(want, "a")
-}
-
-func TestSurvivorPreventsTheWill(t *testing.T) {
-	t.Parallel()
-	r := beginUnkillable(t)
-	_, guardian := r.pids()
-	send(syscall.SIGKILL, r.cmd.Process.Pid)
-	r.await("the guardian to give up", func() bool { return !exists("/proc/" + strconv.Itoa(guardian) + "/exe") })
-	r.expectLines("released")
-}
-
 func TestBinaryDeletedBeforeStart(t *testing.T) {
 	t.Parallel()
 	needsLinux(t)
@@ -104,8 +63,8 @@ func TestGuardianInPS(t *testing.T) {
 	env, err := os.ReadFile(proc + "/environ")
 	must(err)
 	if !strings.HasPrefix(string(args), "rlock-guardian\x00") || strings.Contains(string(args), "secret") ||
-		strings.Contains(string(args)+string(env), "my will") {
-		t.Errorf("the guardian shows %q, or has the will in its environment", args)
+		strings.Contains(string(args)+string(env), "my cleanup") {
+		t.Errorf("the guardian shows %q, or has the cleanup in its environment", args)
 	}
 	r.touch("secret.stop")
 	r.expect(Result{})

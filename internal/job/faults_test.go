@@ -95,6 +95,35 @@ func TestLockGoneKillsAtOnce(t *testing.T) {
 	r.expectLines("notices")
 }
 
+func TestRenewalShortensTheLease(t *testing.T) {
+	t.Parallel()
+	t.Run("to little", func(t *testing.T) {
+		t.Parallel()
+		r, workers := beginFamily(t, options{TTL: time.Hour, Grace: time.Hour})
+		note(r.path("shortened"), shortTTL.String())
+		r.expect(lost(endedBy(syscall.SIGKILL)))
+		r.expectGoneInTime(workers...)
+		r.expectLines("command.signals", "SIGTERM")
+	})
+	t.Run("to nothing, with the guardian frozen", func(t *testing.T) {
+		t.Parallel()
+		r, _ := beginFamily(t, options{TTL: time.Hour, Grace: time.Hour})
+		_, guardian := r.pids()
+		send(syscall.SIGSTOP, guardian)
+		note(r.path("shortened"), "0s")
+		r.expect(lost(endedBy(syscall.SIGKILL)))
+		r.expectLines("command.signals")
+	})
+}
+
+func TestRenewalThatGainsNothingKeepsTheSchedule(t *testing.T) {
+	t.Parallel()
+	d := deadline{end: after(time.Second), span: 3 * time.Second}
+	if next := d.renewed(deadline{end: d.end, span: time.Second}); next != d {
+		t.Errorf("got %+v, want %+v", next, d)
+	}
+}
+
 func TestNoStartNearTheDeadline(t *testing.T) {
 	t.Parallel()
 	r := begin(t, options{TTL: 45 * time.Millisecond}, `echo >ran`)
@@ -110,7 +139,7 @@ func TestWrapperKilled(t *testing.T) {
 			r, _ := beginFamily(t, options{Grace: time.Hour})
 			wrapper, _ := r.pids()
 			send(syscall.SIGKILL, sign*wrapper)
-			r.expectLines("released", "my will, 0 alive")
+			r.expectLines("released", "my cleanup, 0 alive")
 		})
 	}
 	t.Run("at start-up", func(t *testing.T) {
@@ -122,7 +151,7 @@ func TestWrapperKilled(t *testing.T) {
 			}
 			time.Sleep(time.Duration(delay*delay) * 100 * time.Microsecond)
 			send(syscall.SIGKILL, r.cmd.Process.Pid)
-			r.expectLines("released", "my will, 0 alive")
+			r.expectLines("released", "my cleanup, 0 alive")
 		}
 	})
 	t.Run("in the queue", func(t *testing.T) {
@@ -130,14 +159,14 @@ func TestWrapperKilled(t *testing.T) {
 		r := begin(t, options{Queued: true}, `true`)
 		wrapper, _ := r.pids()
 		send(syscall.SIGKILL, wrapper)
-		r.expectLines("released", "my will, 0 alive")
+		r.expectLines("released", "my cleanup, 0 alive")
 	})
 	t.Run("after the job", func(t *testing.T) {
 		t.Parallel()
 		r := begin(t, options{Unreleased: true, LeaveRunning: true}, `"$SELF" work a & `+untilTicks("a"))
 		r.expect(Result{}, "a")
 		send(syscall.SIGKILL, r.cmd.Process.Pid)
-		r.expectLines("released", "my will, 1 alive")
+		r.expectLines("released", "my cleanup, 1 alive")
 	})
 }
 
@@ -294,7 +323,7 @@ func TestTimeout(t *testing.T) {
 func TestBackgroundWorkersAreWaitedFor(t *testing.T) {
 	t.Parallel()
 	r := begin(t, options{}, `"$SELF" work a & "$SELF" work b & exit 3`, "a", "b")
-	r.expectLines("notices", "waiting for 2 background workers")
+	r.expectMatch("notices", `waiting for 2 background workers: pid \d+ \(job.test\), pid \d+ \(job.test\); --leave-running does not wait`)
 	r.touch("a.stop")
 	r.awaitMore("b.ticks", 10)
 	r.touch("b.stop")
@@ -341,7 +370,7 @@ func TestSignalsArePassedOnOnce(t *testing.T) {
 func TestSignalStopsBackgroundWorkers(t *testing.T) {
 	t.Parallel()
 	r := begin(t, options{Grace: time.Second}, `"$SELF" work a &`, "a")
-	r.expectLines("notices", "waiting for 1 background worker")
+	r.expectMatch("notices", "waiting for 1 background worker: .*")
 	send(syscall.SIGHUP, r.cmd.Process.Pid)
 	r.expect(endedBy(syscall.SIGHUP))
 	r.expectLines("a.signals", "SIGTERM")

@@ -3,96 +3,62 @@ package job
 import (
 	"errors"
 	"fmt"
-	"math"
 	"os"
-	"os/signal"
 	"strconv"
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/rlock-dev/rlock/internal/clock"
 )
 
-const (
-	guardianName = "rlock-guardian"
-	never        = clock.Time(math.MaxInt64)
-)
+const guardianName = "rlock-guardian"
 
 // IsGuardian reports whether Start launched this process, which must then call Guard.
 func IsGuardian() bool { return len(os.Args) == 2 && os.Args[0] == guardianName }
 
 // Guard is the guardian's main function, and returns its exit code. It calls
-// release if the wrapper dies before Close, once nothing of the job is left.
-func Guard(release func(will []byte, started bool)) int {
+// runCleanup if the wrapper dies before Close, once nothing of the job is left.
+func Guard(runCleanup func(cleanup []byte, started bool)) int {
 	fd, err := strconv.Atoi(os.Args[1])
 	if err != nil {
 		return 1
 	}
 	syscall.CloseOnExec(fd)
-	s := &supervisor{wake: make(chan os.Signal, 1), timeoutAt: never, graceEnd: never, noticeAt: never}
+	s := newSupervisor()
+	s.kernel = &kernel{}
 	s.catchSignals()
+	nameSelf()
 	fault := errors.Join(s.tree.adoptOrphans(), s.kernel.open())
-	s.link = newLink(fd)
+	wrapper := newLink(fd)
+	s.inbox, s.report = wrapper.inbox, wrapper.send
 
-	will, alive := <-s.link.inbox
+	cleanup, alive := <-wrapper.inbox
 	if !alive {
 		return 0
 	}
-	if start, alive := <-s.link.inbox; alive {
+	s.cleanup = cleanup.body
+	if start, alive := <-wrapper.inbox; alive {
 		if fault != nil {
-			s.link.send(newMessage(msgFault).putText(fault.Error()))
+			wrapper.send(newMessage(msgFault).putText(fault.Error()))
 		} else {
-			s.link.send(s.run(start.plan(), start.deadline()))
+			wrapper.send(s.run(start.plan(), start.deadline()))
 		}
 	}
 	for alive { // until Close kills us, or the wrapper dies
-		_, alive = <-s.link.inbox
+		_, alive = <-wrapper.inbox
 	}
-	if s.result.Survivors {
-		return 1
-	}
-	release(will.body, s.started)
+	runCleanup(s.cleanup, s.started)
 	return 0
 }
 
 // A plan is what the guardian knows of a Spec.
 type plan struct {
 	args, env      []string
+	onStop         string
 	grace, timeout time.Duration
 	leaveRunning   bool
 	callerGroup    int // the wrapper's process group
 	group          int // for the job: callerGroup on a terminal, to share it; 0 for a new one
-}
-
-// A supervisor is the guardian's state. One goroutine runs it.
-type supervisor struct {
-	plan
-	link     link
-	wake     chan os.Signal
-	kernel   kernel
-	tree     tree
-	deadline deadline
-	result   Result
-	started  bool
-
-	interrupt syscall.Signal // the last signal that asked the job to end
-	timeoutAt clock.Time
-	graceEnd  clock.Time    // never, until the job has had SIGTERM
-	noticeAt  clock.Time    // when to say that we wait for workers
-	lookAt    clock.Time    // when to look again at what COMMAND left behind
-	pause     time.Duration // the time between the last two looks
-}
-
-// catchSignals makes each signal a mere wake-up: the wrapper says which ones to
-// pass on. They are caught and not ignored, or the job would ignore them too.
-func (s *supervisor) catchSignals() {
-	caught := append(catchable(endingSignals), syscall.SIGCHLD, syscall.SIGCONT)
-	go func() { // Notify is slow, and the job need not wait for it
-		signal.Notify(s.wake, caught...)
-		s.wake <- syscall.SIGCHLD // for any that came earlier
-	}()
 }
 
 // run runs the job and returns the report for the wrapper.
@@ -102,7 +68,7 @@ func (s *supervisor) run(p plan, d deadline) *message {
 
 	// The timers are set before the last check, so that a freeze after it cannot
 	// start the job late.
-	termAt := d.termAt(p.grace)
+	termAt := s.termAt()
 	if clock.Now() < termAt {
 		s.kernel.killUsAt(d.lastResortAt())
 		s.kernel.wakeUsAt(termAt)
@@ -116,6 +82,11 @@ func (s *supervisor) run(p plan, d deadline) *message {
 	if ownGroup {
 		s.kernel.killWithUs(p.group, 0)
 	}
+	var keep []int
+	if p.onStop != "" {
+		keep = []int{syscall.Stderr}
+		s.report(newMessage(msgStarting))
+	}
 	pid, errno := spawn(p.args, p.env, attr)
 	if errno != 0 {
 		return newMessage(msgExecFailed).putInt(int64(errno))
@@ -124,22 +95,25 @@ func (s *supervisor) run(p plan, d deadline) *message {
 		s.kernel.killWithUs(p.group, pid)
 	}
 	s.started = true
-	s.link.send(newMessage(msgStarted).putInt(int64(pid)))
+	s.report(newMessage(msgStarted).putInt(int64(pid)))
 	s.tree.follow(pid, p.group)
 	if p.timeout > 0 {
 		s.timeoutAt = after(p.timeout)
 	}
-	time.AfterFunc(settleTime, func() { dropPipes() })
+	time.AfterFunc(settleTime, func() { dropPipes(keep...) })
 
-	if !s.watch() {
-		s.kill()
+	if !s.watch(s.over) {
+		// First, or on a busy machine our death would cut short the search for what has left
+		// the job's group. From here on the kernel does not kill us, so we can cover survivors.
+		s.kernel.killNow(s.tree.command)
+		s.destroy()
 	}
 	if clock.Now() >= s.deadline.end {
 		s.result.Lost = true
 	}
 	status := s.tree.status
 	switch {
-	case s.tree.command != 0: // it survived us
+	case s.tree.command != 0: // it was killed too lately to be reaped
 		s.result.endBy(syscall.SIGKILL)
 	case status.Signaled():
 		s.result.endBy(status.Signal())
@@ -149,50 +123,13 @@ func (s *supervisor) run(p plan, d deadline) *message {
 	return newMessage(msgResult).putResult(s.result)
 }
 
-// watch waits until the job is over, or until it must be killed.
-func (s *supervisor) watch() (over bool) {
-	for !s.over() {
-		now := clock.Now()
-		termAt := s.deadline.termAt(s.grace)
-		s.result.Lost = s.result.Lost || now >= termAt
-		if now >= min(s.graceEnd, s.deadline.killAt()) {
-			return false
-		}
-		if !s.stopping() {
-			s.result.TimedOut = now >= s.timeoutAt
-			if s.result.Lost || s.result.TimedOut || s.interrupt != 0 && s.tree.command == 0 {
-				s.graceEnd, s.lookAt, s.pause = after(s.grace), now, 0
-				s.tree.terminate()
-			}
-		}
-
-		next := min(termAt, s.timeoutAt)
-		if s.stopping() {
-			next = min(s.graceEnd, s.deadline.killAt())
-		}
-		if s.tree.command == 0 {
-			next = min(next, s.lookAt)
-		}
-		s.kernel.killUsAt(s.deadline.lastResortAt())
-		s.kernel.wakeUsAt(next)
-		select {
-		case <-s.wake:
-		case m, alive := <-s.link.inbox:
-			if !alive {
-				return false
-			}
-			s.handle(m)
-		}
-	}
-	return true
-}
-
-func (s *supervisor) stopping() bool { return s.graceEnd != never }
-
 // over reports whether the lock may be released.
 func (s *supervisor) over() bool {
 	reaped := s.tree.reap()
 	switch {
+	case s.tendHook():
+		s.lookAt = after(recheckTime)
+		return false
 	case s.tree.command != 0:
 		return false
 	case s.tree.surelyGone(), s.leaveRunning && !s.stopping():
@@ -202,7 +139,7 @@ func (s *supervisor) over() bool {
 	}
 	// Nothing tells us when a worker turns into a daemon, so we have to poll.
 	if s.lookAt == 0 {
-		s.noticeAt = after(patience)
+		s.noticeAt = after(noticeDelay)
 	}
 	s.pause = longer(s.pause)
 	s.lookAt = after(s.pause)
@@ -210,64 +147,18 @@ func (s *supervisor) over() bool {
 	if gone || len(left) == 0 || s.stopping() || s.interrupt != 0 {
 		return gone
 	}
-	workers := countWorkers(left)
-	if workers > 0 && clock.Now() >= s.noticeAt {
+	workers := s.tree.workers(left)
+	if len(workers) > 0 && clock.Now() >= s.noticeAt {
 		s.noticeAt = never
 		s.notice(waitingFor(workers))
 	}
-	return workers == 0
+	return len(workers) == 0
 }
 
-func (s *supervisor) handle(m message) {
-	switch m.kind {
-	case msgRenewed:
-		s.deadline = m.deadline()
-	case msgLost:
-		s.deadline, s.result.Lost = m.deadline(), true
-	case msgSignal:
-		s.passOn(syscall.Signal(m.int()), m.bool())
+func waitingFor(workers []process) string {
+	count := fmt.Sprintf("%d background workers", len(workers))
+	if len(workers) == 1 {
+		count = "1 background worker"
 	}
-}
-
-// passOn sends sig to COMMAND, unless COMMAND got it as one of the caller's group.
-func (s *supervisor) passOn(sig syscall.Signal, groupGotIt bool) {
-	if isEnding(sig) {
-		s.interrupt = sig
-	}
-	if s.tree.command == 0 {
-		if isEnding(sig) && !s.stopping() {
-			s.result.endBy(sig) // it cuts the workers short, so COMMAND's 0 is no success
-		}
-		return
-	}
-	if group, _ := unix.Getpgid(s.tree.command); !groupGotIt || group != s.callerGroup {
-		_ = syscall.Kill(s.tree.command, sig)
-	}
-}
-
-// kill kills the job, and outwaits what cannot be killed while the lease lasts.
-func (s *supervisor) kill() {
-	// First, or on a busy machine our death would cut short the search for what has left the job's group.
-	s.kernel.killNow(s.tree.command)
-	s.result.Survivors = !s.tree.destroy(s.notice, func() bool {
-		for len(s.link.inbox) > 0 {
-			s.handle(<-s.link.inbox)
-		}
-		return clock.Now() >= s.deadline.end
-	})
-}
-
-func (s *supervisor) notice(text string) { s.link.send(newMessage(msgNotice).putText(text)) }
-
-func waitingFor(workers int) string {
-	if workers == 1 {
-		return "waiting for 1 background worker"
-	}
-	return fmt.Sprintf("waiting for %d background workers", workers)
-}
-
-// after returns the instant d from now. However long d is, that is before never.
-func after(d time.Duration) clock.Time {
-	now := clock.Now()
-	return now.Add(min(d, time.Duration(never-1-now)))
+	return fmt.Sprintf("waiting for %s: %s; --leave-running does not wait", count, describe(workers))
 }

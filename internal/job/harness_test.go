@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -170,6 +171,14 @@ func (r *trial) expectGoneInTime(workers ...string) {
 		if late := r.lastTime(name+".ticks") - r.lastTime("deadlines"); late >= 0 {
 			r.Fatalf("worker %s ran until %v past the deadline", name, late)
 		}
+	}
+}
+
+// expectMatch waits for the first line of file, which must match pattern as a whole.
+func (r *trial) expectMatch(file, pattern string) {
+	r.Helper()
+	if got := r.awaitLines(file, 1)[0]; !regexp.MustCompile("^" + pattern + "$").MatchString(got) {
+		r.Fatalf("%s has %q, want %s", file, got, pattern)
 	}
 }
 

@@ -9,6 +9,8 @@
 //
 // On Linux the kernel stands in when both fail (kernel_linux.go). The build tag
 // "portable" selects, on Linux too, what other systems get.
+//
+// A keeper (keeper.go) does the guardian's work for processes that rlock did not start.
 package job
 
 import (
@@ -23,13 +25,15 @@ import (
 var (
 	ErrNotFound      = errors.New("command not found")
 	ErrCannotExecute = errors.New("cannot execute")
+	// ErrBadInterpreter comes with one of the others, if the fault is with a script's #! line.
+	ErrBadInterpreter = errors.New("bad interpreter")
 )
 
 // Lease is the time that a job may use.
 type Lease interface {
 	// TimeLeft is the time until someone else may get the lock: 0 if it is gone.
 	TimeLeft() time.Duration
-	// Renewed receives after each renewal.
+	// Renewed receives after each renewal, which may also have shortened TimeLeft.
 	Renewed() <-chan struct{}
 	// Context ends when the lease is lost or revoked.
 	Context() context.Context
@@ -42,6 +46,7 @@ type Spec struct {
 	Grace        time.Duration    // from SIGTERM to SIGKILL, if the lease lasts that long
 	Timeout      time.Duration    // covers background workers; 0 for none
 	LeaveRunning bool             // the job is over when COMMAND exits
+	OnStop       string           // shell text, run once when we stop the job or pass on a signal that asks it to end
 	Signals      <-chan os.Signal // from Notify
 	Notice       func(string)     // tells the user why the job is not over yet
 }
@@ -53,7 +58,7 @@ type Result struct {
 	Lost      bool           // the lease or the guardian gave out before the job was over
 	Unstarted bool           // it was Lost before COMMAND could start
 	TimedOut  bool           // Spec.Timeout stopped the job
-	Survivors bool           // a process that we cannot kill still lives: do not release
+	Survivors bool           // never set: Run waits for survivors
 }
 
 func (r *Result) endBy(sig syscall.Signal) {

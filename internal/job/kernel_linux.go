@@ -21,7 +21,6 @@ type kernel struct {
 }
 
 func (k *kernel) open() error {
-	_ = os.WriteFile("/proc/self/comm", []byte(guardianName), 0) // or top would show "exe"
 	return errors.Join(k.wake.create(unix.SIGCONT), k.kill.create(unix.SIGKILL), k.reserved.create(), k.commands.create())
 }
 

@@ -11,8 +11,8 @@ import (
 	"github.com/rlock-dev/rlock/internal/clock"
 )
 
-// A link is one end of the socket between wrapper and guardian. Both run the
-// same binary, so the format needs no version.
+// A link is one end of the socket between wrapper and guardian, or between a keeper
+// and its starter. Both run the same binary, so the format needs no version.
 type link struct {
 	socket *os.File
 	inbox  chan message // closed when the other process is dead
@@ -55,13 +55,18 @@ type kind byte
 
 const (
 	// From the wrapper.
-	msgWill    kind = iota // the will
+	msgCleanup kind = iota // what SetCleanup was given
 	msgStart               // plan, deadline
 	msgRenewed             // deadline
 	msgLost                // deadline
 	msgSignal              // the signal; whether the caller's whole group got it
 
-	// From the guardian.
+	// From the starter of a keeper.
+	msgKeep // the target, the starter, the payload
+
+	// From the guardian. A keeper sends msgStarted, with no pid, or msgFault.
+	msgStarting   // COMMAND is about to start; sent only if it has a stop hook
+	msgHook       // stopHook
 	msgStarted    // COMMAND's pid
 	msgNotice     // text
 	msgResult     // Result
@@ -135,27 +140,39 @@ func (m *message) deadline() deadline {
 }
 
 func (m *message) putPlan(p plan) *message {
-	return m.putTexts(p.args).putTexts(p.env).
+	return m.putTexts(p.args).putTexts(p.env).putText(p.onStop).
 		putInt(int64(p.grace)).putInt(int64(p.timeout)).putBool(p.leaveRunning).
 		putInt(int64(p.callerGroup)).putInt(int64(p.group))
 }
 
 func (m *message) plan() plan {
 	return plan{
-		args: m.texts(), env: m.texts(),
+		args: m.texts(), env: m.texts(), onStop: m.text(),
 		grace: time.Duration(m.int()), timeout: time.Duration(m.int()), leaveRunning: m.bool(),
 		callerGroup: int(m.int()), group: int(m.int()),
 	}
 }
 
+func (m *message) putHook(h stopHook) *message {
+	return m.putInt(int64(h.pid)).putInt(int64(h.lateEnd))
+}
+
+func (m *message) hook() stopHook {
+	return stopHook{started: true, pid: int(m.int()), lateEnd: clock.Time(m.int())}
+}
+
+func (m *message) putProcess(p Process) *message { return m.putInt(int64(p.PID)).putInt(p.Start) }
+
+func (m *message) process() Process { return Process{PID: int(m.int()), Start: m.int()} }
+
 func (m *message) putResult(r Result) *message {
 	return m.putInt(int64(r.Code)).putInt(int64(r.Signal)).
-		putBool(r.Lost).putBool(r.Unstarted).putBool(r.TimedOut).putBool(r.Survivors)
+		putBool(r.Lost).putBool(r.Unstarted).putBool(r.TimedOut)
 }
 
 func (m *message) result() Result {
 	return Result{
 		Code: int(m.int()), Signal: syscall.Signal(m.int()),
-		Lost: m.bool(), Unstarted: m.bool(), TimedOut: m.bool(), Survivors: m.bool(),
+		Lost: m.bool(), Unstarted: m.bool(), TimedOut: m.bool(),
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -17,11 +18,21 @@ import (
 	"github.com/rlock-dev/rlock/internal/clock"
 )
 
-// The test binary plays the wrapper, the guardian and parts of the job. They
+// The test binary plays the wrapper, the guardian, the keeper and parts of the job. They
 // talk to the test through files in their working directory.
 func playRole() {
+	SetCover(func(cleanup []byte, pids []int) func() {
+		note("cover-times", fmt.Sprint(clock.Now()))
+		note("covers", fmt.Sprintf("%s, for %d", cleanup, len(pids)))
+		return func() { note("covers", fmt.Sprintf("stopped, %d alive", len(liveWorkers(".")))) }
+	})
 	if IsGuardian() {
-		os.Exit(Guard(func(will []byte, _ bool) { note("released", fmt.Sprintf("%s, %d alive", will, len(liveWorkers(".")))) }))
+		os.Exit(Guard(func(cleanup []byte, _ bool) {
+			note("released", fmt.Sprintf("%s, %d alive", cleanup, len(liveWorkers("."))))
+		}))
+	}
+	if IsKeeper() {
+		os.Exit(Keep(playKeeper))
 	}
 	if len(os.Args) < 3 {
 		return
@@ -29,6 +40,10 @@ func playRole() {
 	switch os.Args[1] {
 	case "wrap":
 		playWrapper(os.Args[2], os.Args[3:])
+	case "acquire":
+		playAcquire(os.Args[2], os.Args[3])
+	case "outlive":
+		playOrphan(os.Args[2])
 	case "work":
 		playWorker(os.Args[2])
 	case "work-as-another-user":
@@ -43,6 +58,7 @@ const otherUser = 65533
 type options struct {
 	TTL, Grace, Timeout time.Duration
 	LeaveRunning        bool
+	OnStop              string
 	Queued              bool // wait for the file "granted" between Start and Run
 	Unreleased          bool // wait for the file "may-close" between Run and Close
 }
@@ -53,14 +69,14 @@ func playWrapper(encoded string, args []string) {
 	signals := Notify()
 	g, err := Start()
 	must(err)
-	g.Entrust([]byte("my will"))
+	g.SetCleanup([]byte("my cleanup"))
 	note("pids", fmt.Sprint(os.Getpid(), g.pid))
 	for o.Queued && !exists("granted") {
 		time.Sleep(tick)
 	}
 	result, err := g.Run(Spec{
 		Args: args, Env: os.Environ(), Lease: newFakeLease(o.TTL), Signals: signals,
-		Grace: o.Grace, Timeout: o.Timeout, LeaveRunning: o.LeaveRunning,
+		Grace: o.Grace, Timeout: o.Timeout, LeaveRunning: o.LeaveRunning, OnStop: o.OnStop,
 		Notice: func(text string) {
 			fmt.Fprintln(os.Stderr, text)
 			note("notices", text)
@@ -94,15 +110,18 @@ type outcome struct {
 }
 
 // A fakeLease renews itself until a file tells it otherwise: "silent" stops the
-// renewals, "revoked" ends the context, and "gone" also leaves no time.
+// renewals, "revoked" ends the context, and "gone" also leaves no time. "let-go" is the
+// owner's release. "shortened" holds a duration, to which the next and last renewal cuts the lease.
 type fakeLease struct {
 	end     atomic.Int64
 	renewed chan struct{}
 	ctx     context.Context
 }
 
+var errLost = errors.New("lost")
+
 func newFakeLease(ttl time.Duration) *fakeLease {
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancelCause(context.Background())
 	l := &fakeLease{renewed: make(chan struct{}, 1), ctx: ctx}
 	renew := func() {
 		l.end.Store(int64(clock.Now().Add(ttl)))
@@ -112,11 +131,22 @@ func newFakeLease(ttl time.Duration) *fakeLease {
 	go func() {
 		for range time.Tick(100 * time.Millisecond) {
 			if exists("revoked") {
-				cancel()
+				cancel(errLost)
+			}
+			if exists("let-go") {
+				l.end.Store(0)
+				cancel(fmt.Errorf("released: %w", context.Canceled))
+			}
+			text, _ := os.ReadFile("shortened")
+			if left, err := time.ParseDuration(strings.TrimSpace(string(text))); err == nil {
+				ttl = left
+				renew()
+				l.renewed <- struct{}{}
+				return
 			}
 			if exists("gone") {
 				l.end.Store(0)
-				cancel()
+				cancel(errLost)
 			} else if !exists("silent") && l.TimeLeft() > 0 {
 				renew()
 				l.renewed <- struct{}{}

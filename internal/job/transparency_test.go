@@ -104,7 +104,7 @@ func TestLookup(t *testing.T) {
 		{"unset PATH", "echo", "secret", 0},
 		{"unset PATH", "here", `"here": command not found`, 127},
 		{"PATH=bin", "", `"": command not found`, 127},
-		{"PATH=bin", "./orphan", `"./orphan": command not found`, 127},
+		{"PATH=bin", "./orphan", `"./orphan": command not found: bad interpreter "/no/such/interpreter" in its #! line`, 127},
 		{"PATH=denied", "tool", `"tool": cannot execute: permission denied`, 126},
 		{"PATH=bin", "./bin", `"./bin": cannot execute: permission denied`, 126},
 	} {

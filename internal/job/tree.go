@@ -2,32 +2,31 @@ package job
 
 import (
 	"errors"
-	"fmt"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// patience is how long a wait may last before the user hears of it.
-const patience = time.Second
-
-type process struct {
-	pid, parent, group int
-	zombie             bool
-}
-
 // A tree is COMMAND and the processes under it. For a subreaper these are simply
 // its descendants. Others go by the job's group and by what they saw earlier.
 type tree struct {
-	command     int             // 0 once reaped
+	adopts      bool            // we are a subreaper
+	foreign     bool            // we are a keeper: the processes are not under us at all
+	command     int             // 0 once reaped, and for a keeper
 	status      unix.WaitStatus // COMMAND's, once reaped
 	group       int             // the job's own process group, while there is one
 	callerGroup int             // never killed as a whole
+	session     int             // a member that has left it is a daemon
 	childless   bool
-	strangers   map[int]bool // children from before this program was exec'd
-	seen        map[int]bool // the members at the last look
+	seen        map[int]int64 // the members at the last look, with their start times
+
+	// These are no members, and nor is what runs under them.
+	strangers map[int]bool // children from before this program was exec'd
+	ours      []Process    // a keeper and its starter
+	hook      stopHook
 }
 
 // adoptOrphans keeps the job's processes under this one, where the system can.
@@ -40,21 +39,32 @@ func (t *tree) adoptOrphans() error {
 		t.strangers = map[int]bool{}
 		for _, p := range all {
 			if p.parent == os.Getpid() {
-				t.strangers[p.pid] = true
+				t.strangers[p.PID] = true
 			}
 		}
 	}
+	t.adopts = subreaper
 	return becomeSubreaper()
 }
 
 // follow notes that COMMAND has started, in the given group or, for 0, at the head of a new one.
 func (t *tree) follow(command, group int) {
-	t.command, t.seen = command, map[int]bool{command: true}
+	t.command, t.seen = command, map[int]int64{command: 0}
+	t.session, _ = unix.Getsid(0)
 	if group == 0 {
 		t.group = command
 	} else if group != t.callerGroup {
 		t.group = group
 	}
+}
+
+// followForeign makes a keeper's tree, of target and what is seen under it.
+func (t *tree) followForeign(target, starter Process) {
+	self, _ := lookUp(os.Getpid())
+	t.foreign, t.ours = true, []Process{self.Process, starter}
+	t.seen = map[int]int64{target.PID: target.Start}
+	t.callerGroup, _ = unix.Getpgid(target.PID)
+	t.session, _ = unix.Getsid(target.PID)
 }
 
 // reap collects our dead children, and reports whether there were any.
@@ -75,6 +85,7 @@ func (t *tree) reap() (reaped bool) {
 		reaped = true
 		delete(t.seen, pid)
 		delete(t.strangers, pid)
+		t.hook.reaped(pid, status)
 		if pid == t.command {
 			t.command, t.status = 0, status
 		}
@@ -87,7 +98,7 @@ func (t *tree) reap() (reaped bool) {
 
 // surelyGone reports whether the last reap showed that nothing is left.
 func (t *tree) surelyGone() bool {
-	if subreaper {
+	if t.adopts {
 		return t.childless
 	}
 	return t.group == 0 && len(t.seen) == 0
@@ -96,7 +107,7 @@ func (t *tree) surelyGone() bool {
 // look lists the members. An empty list does not prove that they are gone: they
 // may be hidden from us.
 func (t *tree) look() (members []process, gone bool) {
-	all, err := processes()
+	all, err := t.candidates()
 	if err != nil {
 		return nil, false
 	}
@@ -104,38 +115,53 @@ func (t *tree) look() (members []process, gone bool) {
 	byParent := map[int][]process{}
 	var queue []process
 	for _, p := range all {
-		if subreaper && p.parent == self && !t.strangers[p.pid] ||
-			!subreaper && (t.seen[p.pid] || t.group != 0 && p.group == t.group) {
+		if t.isRoot(p, self) {
 			queue = append(queue, p)
-		} else {
+		} else if !slices.Contains(t.ours, p.Process) {
 			byParent[p.parent] = append(byParent[p.parent], p)
 		}
 	}
-	t.seen = map[int]bool{}
+	t.seen = map[int]int64{}
 	for i := 0; i < len(queue); i++ {
 		p := queue[i]
-		queue = append(queue, byParent[p.pid]...)
-		delete(byParent, p.pid)
+		queue = append(queue, byParent[p.PID]...)
+		delete(byParent, p.PID)
 		// A child of ours counts until it is reaped: it may have forked and died
 		// while we read the list, and be the only trace of its successor.
 		if !p.zombie || p.parent == self {
 			members = append(members, p)
-			t.seen[p.pid] = true
+			t.seen[p.PID] = p.Start
 		}
 	}
-	hidden := subreaper && !t.childless && len(t.strangers) == 0
+	hidden := t.adopts && !t.childless && len(t.strangers) == 0 && t.hook.pid == 0
 	return members, len(members) == 0 && !hidden
 }
 
-// countWorkers counts those that are not daemons, which have left our session.
-func countWorkers(members []process) (n int) {
-	ours, _ := unix.Getsid(0)
-	for _, p := range members {
-		if session, err := unix.Getsid(p.pid); err != nil || session == ours {
-			n++
-		}
+// spares reports whether pid, a child of ours, is no part of the job.
+func (t *tree) spares(pid int) bool { return t.strangers[pid] || t.hook.owns(pid) }
+
+// isRoot reports whether p is a member whoever its parent is.
+func (t *tree) isRoot(p process, self int) bool {
+	if t.adopts {
+		return p.parent == self && !t.spares(p.PID)
 	}
-	return n
+	start, seen := t.seen[p.PID]
+	return seen && (start == 0 || start == p.Start) || t.group != 0 && p.group == t.group
+}
+
+func (t *tree) candidates() ([]process, error) {
+	if t.foreign {
+		return processesUnder(t.seen)
+	}
+	return processes()
+}
+
+// workers leaves out the daemons, which have left the job's session.
+func (t *tree) workers(members []process) []process {
+	return slices.DeleteFunc(members, func(p process) bool {
+		session, err := unix.Getsid(p.PID)
+		return err == nil && session != t.session
+	})
 }
 
 // terminate sends every member one SIGTERM. It wakes none that is suspended.
@@ -144,7 +170,7 @@ func (t *tree) terminate() {
 	t.signalGroup(unix.SIGTERM)
 	for _, p := range members {
 		if t.group == 0 || p.group != t.group {
-			_ = unix.Kill(p.pid, unix.SIGTERM)
+			_ = unix.Kill(p.PID, unix.SIGTERM)
 		}
 	}
 }
@@ -153,81 +179,6 @@ func (t *tree) signalGroup(sig syscall.Signal) {
 	if t.group != 0 {
 		_ = unix.Kill(-t.group, sig)
 	}
-}
-
-// destroy kills until nothing is left. After each round it asks expired whether
-// the lease is over, in which case it gives up on those that will not die.
-func (t *tree) destroy(notice func(string), expired func() bool) (gone bool) {
-	start, told := time.Now(), false
-	for pause := longer(0); ; pause = longer(pause) {
-		if t.reap(); t.surelyGone() {
-			return true
-		}
-		members, gone := t.sweep()
-		if gone {
-			return true
-		}
-		late := expired()
-		if time.Since(start) >= patience {
-			if !told {
-				told = true
-				notice(cannotKill(members))
-			}
-			if late {
-				return false
-			}
-		}
-		time.Sleep(pause)
-	}
-}
-
-// sweep sends SIGKILL to every member, and returns what look does.
-func (t *tree) sweep() (members []process, gone bool) {
-	// Looking takes time. This halts the group at once, yet orphans nobody.
-	t.signalGroup(unix.SIGSTOP)
-	t.killChildren()
-	members, gone = t.look()
-	t.signalGroup(unix.SIGKILL)
-	if len(members) == 0 && !gone && t.command != 0 {
-		_ = unix.Kill(t.command, unix.SIGKILL)
-	}
-	for _, p := range members {
-		_ = unix.Kill(p.pid, unix.SIGKILL)
-		// No fork outruns a signal to the group.
-		if p.group > 1 && p.group != t.callerGroup && p.group != syscall.Getpgrp() {
-			_ = unix.Kill(-p.group, unix.SIGKILL)
-		}
-	}
-	return members, gone
-}
-
-// killChildren kills our children and then the orphans that they leave us. That is
-// quick enough to catch a process that keeps forking and exiting, as look is not.
-func (t *tree) killChildren() {
-	const maxRounds = 100
-	killed := map[int]bool{}
-	for range maxRounds {
-		before := len(killed)
-		for pid := range children {
-			if !killed[pid] && !t.strangers[pid] {
-				_ = unix.Kill(pid, unix.SIGKILL)
-				killed[pid] = true
-			}
-		}
-		if len(killed) == before {
-			return
-		}
-	}
-}
-
-func cannotKill(members []process) string {
-	switch len(members) {
-	case 0:
-		return "cannot see or kill what is left of the job"
-	case 1:
-		return fmt.Sprintf("cannot kill pid %d", members[0].pid)
-	}
-	return fmt.Sprintf("cannot kill pid %d and %d more", members[0].pid, len(members)-1)
 }
 
 // longer returns the next pause between two looks.

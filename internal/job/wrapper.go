@@ -18,7 +18,7 @@ const (
 	idleTime = 2 * time.Millisecond
 	// settleTime puts off the chores that only a lasting job needs.
 	settleTime = 20 * time.Millisecond
-	// recheckTime is how often a lost lease is asked whether it is gone altogether.
+	// recheckTime is how often a lost lease is asked whether it is gone altogether, and a stop hook whether it has ended.
 	recheckTime = 50 * time.Millisecond
 )
 
@@ -28,7 +28,11 @@ type Guardian struct {
 	link     link
 	tree     tree // what we must kill if the guardian dies
 	terminal terminal
+	cleanup  []byte
 	closed   bool
+
+	hookArmed   bool // the job has a stop hook, and may have started
+	interrupted bool // we have had a signal that asks the job to end
 
 	chosen   sync.Once
 	group    int // for the job
@@ -50,8 +54,15 @@ func Start() (*Guardian, error) {
 	return g, nil
 }
 
-// Entrust must come before Run. If this process dies before Close, the guardian stops the job and carries out the will.
-func (g *Guardian) Entrust(will []byte) { g.link.send(&message{kind: msgWill, body: will}) }
+// SetCleanup must come before Run. If this process dies before Close, the guardian stops
+// the job and hands cleanup to Guard's function. The CoverFunc gets it too.
+func (g *Guardian) SetCleanup(cleanup []byte) {
+	g.cleanup = cleanup
+	g.link.send(&message{kind: msgCleanup, body: cleanup})
+}
+
+// Entrust is the old name of SetCleanup.
+func (g *Guardian) Entrust(cleanup []byte) { g.SetCleanup(cleanup) }
 
 func (g *Guardian) launch() error {
 	self, err := executable()
@@ -99,11 +110,8 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 	if len(spec.Args) == 0 {
 		return Result{}, ErrNotFound
 	}
-	ended := spec.Lease.Context().Done()
-	select {
-	case <-ended:
+	if spec.Lease.Context().Err() != nil {
 		return Result{Lost: true, Unstarted: true}, nil
-	default:
 	}
 	if g.chooseGroup(); g.groupErr != nil {
 		return Result{}, fmt.Errorf("make a process group: %w", g.groupErr)
@@ -111,26 +119,19 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 	current := deadlineOf(spec.Lease)
 	defer time.AfterFunc(settleTime, g.thaw).Stop() // not at once, which would delay every job
 	g.link.send(newMessage(msgStart).putPlan(plan{
-		args: spec.Args, env: spec.Env,
+		args: spec.Args, env: spec.Env, onStop: spec.OnStop,
 		grace: spec.Grace, timeout: spec.Timeout, leaveRunning: spec.LeaveRunning,
 		callerGroup: g.tree.callerGroup, group: g.group,
 	}).putDeadline(current))
 
-	var settled, recheck <-chan time.Time
-	reportLoss := func() {
-		current.end = deadlineOf(spec.Lease).end
-		g.send(newMessage(msgLost).putDeadline(current))
-		ended, recheck = nil, time.After(recheckTime)
-	}
+	done := make(chan struct{})
+	defer close(done)
+	updates := followLease(spec.Lease, current, done)
+	var settled <-chan time.Time
 	for {
 		select {
-		case <-spec.Lease.Renewed():
-			current = deadlineOf(spec.Lease)
-			g.send(newMessage(msgRenewed).putDeadline(current))
-		case <-ended:
-			reportLoss()
-		case <-recheck:
-			reportLoss()
+		case m := <-updates:
+			g.send(&m)
 		case sig := <-spec.Signals:
 			g.passOn(sig.(syscall.Signal))
 		case <-settled:
@@ -139,9 +140,13 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 			g.terminal.postWitness()
 		case m, alive := <-g.link.inbox:
 			if !alive {
-				return g.standIn(spec), nil
+				return g.killJob(spec, updates), nil
 			}
 			switch m.kind {
+			case msgStarting:
+				g.hookArmed = true
+			case msgHook:
+				g.tree.hook = m.hook()
 			case msgStarted:
 				for len(spec.Signals) > 0 { // these may be older than COMMAND
 					g.passOn((<-spec.Signals).(syscall.Signal))
@@ -151,9 +156,11 @@ func (g *Guardian) Run(spec Spec) (Result, error) {
 			case msgNotice:
 				spec.Notice(m.text())
 			case msgResult:
-				return m.result(), nil
+				result := m.result()
+				result.Lost = g.runMissedHook(spec, updates) || result.Lost
+				return result, nil
 			case msgExecFailed:
-				return Result{}, execError(spec.Args[0], syscall.Errno(m.int()))
+				return Result{}, execError(spec.Args[0], spec.Env, syscall.Errno(m.int()))
 			case msgFault:
 				return Result{}, errors.New("guardian: " + m.text())
 			}
@@ -180,25 +187,64 @@ func (g *Guardian) send(m *message) {
 func (g *Guardian) thaw() { _ = syscall.Kill(g.pid, syscall.SIGCONT) }
 
 func (g *Guardian) passOn(sig syscall.Signal) {
+	g.interrupted = g.interrupted || isEnding(sig)
 	toGroup := g.tree.command != 0 && g.terminal.groupGot(sig)
 	g.send(newMessage(msgSignal).putInt(int64(sig)).putBool(toGroup))
 }
 
-// standIn kills the job of a guardian that has died.
-func (g *Guardian) standIn(spec Spec) Result {
+// standIn returns a supervisor with which this process does the guardian's work.
+func (g *Guardian) standIn(spec Spec, updates <-chan message) *supervisor {
+	s := newSupervisor()
+	s.tree, s.cleanup, s.deadline, s.inbox = g.tree, g.cleanup, deadlineOf(spec.Lease), updates
+	if g.hookArmed {
+		s.onStop, s.env = spec.OnStop, spec.Env
+	}
+	s.report = func(m *message) {
+		if m.kind == msgNotice {
+			spec.Notice(m.text())
+		}
+	}
+	return &s
+}
+
+// killJob kills the job of a guardian that has died.
+func (g *Guardian) killJob(spec Spec, updates <-chan message) Result {
 	g.Close() // once it is reaped, its children are ours
 	if subreaper {
 		// We find them all that way, and these numbers may have been reused.
 		g.tree.command, g.tree.group = 0, 0
 	}
-	gone := g.tree.destroy(spec.Notice, func() bool { return spec.Lease.TimeLeft() <= 0 })
+	g.standIn(spec, updates).destroy()
 	spec.Notice("the guardian process died or was stalled past the lease, so the job was stopped")
-	result := Result{Lost: true, Survivors: !gone}
+	result := Result{Lost: true}
 	result.endBy(syscall.SIGKILL)
 	return result
 }
 
-// Close dismisses the guardian, which then does not carry out the will.
+// runMissedHook runs the stop hook for a job that ended before its guardian heard of a signal.
+// That happens when the job gets the signal at the same time as we do, as with Ctrl-C.
+func (g *Guardian) runMissedHook(spec Spec, updates <-chan message) (lost bool) {
+	if !g.hookArmed || g.tree.hook.started {
+		return false
+	}
+	for settled := time.After(settleTime); !g.interrupted; { // our own signal may still be on its way
+		select {
+		case sig := <-spec.Signals:
+			g.interrupted = isEnding(sig)
+		case <-settled:
+			if len(spec.Signals) == 0 {
+				return false
+			}
+			settled = time.After(0)
+		}
+	}
+	s := g.standIn(spec, updates)
+	s.startHook()
+	s.awaitHook()
+	return s.result.Lost
+}
+
+// Close dismisses the guardian, which then does not run the cleanup.
 func (g *Guardian) Close() {
 	if g.closed {
 		return
