@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
 	"github.com/rlock-dev/rlock/internal/ui"
@@ -34,8 +35,9 @@ type receipt struct {
 func newAcquire(a *app) *cobra.Command {
 	var o acquireOptions
 	cmd := &cobra.Command{
-		Use:   "acquire NAME --ttl D [flags]",
-		Short: "Take a lock, print its token and exit",
+		Use:        "acquire NAME --ttl D [flags]",
+		Short:      "Take a lock, print its token and exit",
+		SuggestFor: []string{"take", "get", "hold", "obtain", "claim"},
 		Long: `Take the lock NAME and print its token, for work that spans several commands
 or CI steps. Nothing renews this lock: it frees itself after --ttl, even if the
 work goes on. Where the work is one command, use run.
@@ -54,10 +56,11 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
 		RunE:              a.inSession(o.run),
 	}
-	flags := cmd.Flags()
-	flags.Var(durationValue(&o.TTL, lock.MinTTL), "ttl", "the lock frees itself after `D` (required)")
-	flags.Var(textValue(&o.token), "token", "use `TOKEN`, unique to one job, in place of a UUID")
-	flags.Var(textValue((*string)(&o.file)), "token-file", "save the token in `FILE`")
+	groupLock.add(cmd, func(flags *pflag.FlagSet) {
+		flags.Var(durationValue(&o.TTL, lock.MinTTL), "ttl", "the lock frees itself after `D` (required)")
+		flags.Var(textValue(&o.token), "token", "use `TOKEN`, unique to one job, in place of a UUID")
+		flags.Var(textValue((*string)(&o.file)), "token-file", "save the token in `FILE`")
+	})
 	o.addFlags(cmd)
 	a.addJSONFlag(cmd)
 	return cmd

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"io"
 	"slices"
 	"strings"
 	"time"
@@ -30,7 +31,7 @@ func newCompletion(a *app) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch args[0] {
 			case "bash":
-				return cmd.Root().GenBashCompletionV2(a.Stdout, true)
+				return WriteBashCompletion(cmd.Root(), a.Stdout)
 			case "zsh":
 				return cmd.Root().GenZshCompletion(a.Stdout)
 			case "fish":
@@ -39,6 +40,29 @@ func newCompletion(a *app) *cobra.Command {
 			return ui.Usagef("unknown shell%s", ui.Mention("", args[0])).Hint("usage: %s", cmd.UseLine())
 		},
 	}
+}
+
+// bashWords replaces cobra's function of this name, which is called where
+// _init_completion is missing, and yet needs the bash-completion package too.
+const bashWords = `
+# Finds the words up to the cursor, without the bash-completion package.
+__rlock_init_completion()
+{
+    local line=${COMP_LINE:0:COMP_POINT}
+    IFS=$' \t' read -ra words <<<"$line"
+    [[ $line == *[[:blank:]] ]] && words+=("")
+    cword=$((${#words[@]} - 1))
+    cur=${words[cword]}
+}
+`
+
+// WriteBashCompletion writes the completion script for bash.
+func WriteBashCompletion(root *cobra.Command, w io.Writer) error {
+	if err := root.GenBashCompletionV2(w, true); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, bashWords)
+	return err
 }
 
 // completeName offers live locks for the first argument, and leaves the others to rest.

@@ -35,6 +35,17 @@ func describeState(info lock.Info) string {
 	return string(info.State)
 }
 
+// describeHolding says in a clause who has the lock.
+func describeHolding(info lock.Info) string {
+	switch {
+	case len(info.Holders) > 0:
+		return "it is " + describeQueue(lock.Queue{Holders: len(info.Holders), Holder: &info.Holders[0], HeldFor: info.HeldFor()}, true)
+	case info.Foreign != nil:
+		return "its key is another client's"
+	}
+	return "it is free"
+}
+
 func describeForeign(info lock.Info) string {
 	key := info.Foreign
 	text := fmt.Sprintf("a %s that looks like a %s lock", key.Type, key.Kind)

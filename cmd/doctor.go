@@ -18,8 +18,9 @@ import (
 
 func newDoctor(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "doctor [flags]",
-		Short: "Check that a Redis is fit to hold locks",
+		Use:        "doctor [flags]",
+		Short:      "Check that a Redis is fit to hold locks",
+		SuggestFor: []string{"ping", "health", "diagnose", "config", "test"},
 		Long: `Show where each setting came from, and check every server: latency, version,
 role, eviction policy, persistence, replicas, clock and ACL rights. Each finding
 says what to do. Rights are tried on an unused key, and nothing is left behind.

@@ -19,8 +19,9 @@ type extendOptions struct {
 func newExtend(a *app) *cobra.Command {
 	var o extendOptions
 	cmd := &cobra.Command{
-		Use:   "extend NAME --token TOKEN [flags]",
-		Short: "Give a held lock more time",
+		Use:        "extend NAME --token TOKEN [flags]",
+		Short:      "Give a held lock more time",
+		SuggestFor: []string{"renew", "refresh", "prolong", "touch", "keepalive"},
 		Long: `Set the time that the lock NAME has left, counted from now.
 
 Exits 76 if the token holds nothing. A lock that has expired is never taken
@@ -55,19 +56,14 @@ func (o *extendOptions) run(ctx context.Context, s *session, args []string) erro
 			Hint("it was never acquired, or has been released")
 	}
 	holder, err := s.locks.Extend(ctx, name, token, o.ttl)
-	if err != nil {
-		return s.explainNotHeld(name, err)
+	if errors.Is(err, lock.ErrNotHeld) {
+		return s.explainNotHeld(ctx, name, err)
+	} else if err != nil {
+		return err
 	}
 	s.Stepf("extended %q until %s", name, timestamp(holder.Expires))
 	if s.JSON {
 		return ui.PrintJSON(s.Console, receipt{name, token, holder.Fence, holder.Slot, holder.Expires})
 	}
 	return nil
-}
-
-func (s *session) explainNotHeld(name string, err error) error {
-	if !errors.Is(err, lock.ErrNotHeld) {
-		return err
-	}
-	return ui.Problemf(err, "%v", err).Hint("it may have expired or been forced; see: %s", s.suggest("history", name))
 }

@@ -24,3 +24,13 @@ func TestHelpFitsTwoScreens(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryFlagOfRunIsInAGroup(t *testing.T) {
+	var titles []string
+	for _, g := range FlagGroups(newRun(newApp()).LocalFlags()) {
+		titles = append(titles, g.Title)
+	}
+	if got, want := strings.Join(titles, ", "), "Waiting, The lock, Running once, The job"; got != want {
+		t.Errorf("the groups are %s; want %s", got, want)
+	}
+}

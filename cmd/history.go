@@ -13,8 +13,9 @@ import (
 
 func newHistory(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "history NAME [flags]",
-		Short: "Show a lock's recent runs, skips, losses and forced releases",
+		Use:        "history NAME [flags]",
+		Short:      "Show a lock's recent runs, skips, losses and forced releases",
+		SuggestFor: []string{"log", "logs", "events", "last"},
 		Long: `Show the last 100 events of the lock NAME, for up to 7 days, oldest first.
 
   run       a job ended under its lock, with this exit code

@@ -15,8 +15,9 @@ import (
 
 func newInspect(a *app) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "inspect NAME... [flags]",
-		Short: "Show who holds a lock, since when, and who waits",
+		Use:        "inspect NAME... [flags]",
+		Short:      "Show who holds a lock, since when, and who waits",
+		SuggestFor: []string{"show", "info", "who", "describe", "check", "holder"},
 		Long: `Show each lock's holders, its queue, when a --once-per job is next due, and the
 command that frees each holder. Nothing is changed, so a read-only user will do.
 
@@ -68,6 +69,9 @@ func (s *sheet) add(label, format string, args ...any) {
 
 func (s *session) describeLock(info lock.Info) sheet {
 	out := sheet{info.Name + ": " + describeState(info)}
+	if prefix := s.settings.Prefix.Value; prefix != "" {
+		out.add("redis key", "%s", prefix+info.Name)
+	}
 	if !info.NextDue.IsZero() {
 		out.add("next due", "%s", moment(info.NextDue, info.Now))
 	}

@@ -23,8 +23,9 @@ type listOptions struct {
 func newList(a *app) *cobra.Command {
 	var o listOptions
 	cmd := &cobra.Command{
-		Use:   "list [PATTERN] [flags]",
-		Short: "List the locks in use",
+		Use:        "list [PATTERN] [flags]",
+		Short:      "List the locks in use",
+		SuggestFor: []string{"ls", "ps", "locks", "status"},
 		Long: `List the locks that are held or waited for. It uses SCAN, and changes nothing.
 
 PATTERN is a Redis glob; quote it. Only with a PATTERN are other clients' keys

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/rlock-dev/rlock/internal/duration"
 	"github.com/rlock-dev/rlock/internal/textfile"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
@@ -26,13 +27,16 @@ type released struct {
 	Released bool          `json:"released"`
 	Holders  []lock.Holder `json:"holders,omitempty"`
 	Foreign  *lock.Foreign `json:"foreign,omitempty"`
+
+	seenAt time.Time // when the holders were read, on Redis's clock
 }
 
 func newRelease(a *app) *cobra.Command {
 	var o releaseOptions
 	cmd := &cobra.Command{
-		Use:   "release NAME (--token TOKEN | --token-file FILE | --force) [flags]",
-		Short: "Free a lock",
+		Use:        "release NAME (--token TOKEN | --token-file FILE | --force) [flags]",
+		Short:      "Free a lock",
+		SuggestFor: []string{"unlock", "free", "force", "break", "steal", "rm", "remove", "del", "delete", "clear", "kill"},
 		Long: `Free the lock NAME. Exits 76 if the token holds nothing, as when the lock has
 expired. A --token-file is removed afterwards, unless Redis was out of reach;
 with no such file there is nothing to release, and the exit code is 0.
@@ -96,9 +100,23 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 		return err
 	}
 	if notHeld && !o.ifHeld {
-		return s.explainNotHeld(result.Name, err)
+		return s.explainNotHeld(ctx, result.Name, err)
 	}
 	return nil
+}
+
+// explainNotHeld adds how the lock stands now, if Redis will say.
+func (s *session) explainNotHeld(ctx context.Context, name string, notHeld error) error {
+	info, err := s.locks.Inspect(ctx, name)
+	p := ui.Problemf(notHeld, "%v", notHeld)
+	if err == nil {
+		p = ui.Problemf(notHeld, "%v: %s", notHeld, describeHolding(info))
+	}
+	p = p.Hint("it may have expired or been forced; see: %s", s.suggest("history", name))
+	if len(info.Holders) > 0 || info.Foreign != nil && info.Foreign.Removable() {
+		p = p.Hint("to take it from its present holder: %s", s.suggest("release", name, "--force"))
+	}
+	return p
 }
 
 // withSlowNotice says why a release is taking its time.
@@ -135,7 +153,7 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 	if err := s.withSlowNotice(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
 		return nothing, err
 	}
-	return released{name, true, seen.Holders, seen.Foreign}, nil
+	return released{name, true, seen.Holders, seen.Foreign, seen.Now}, nil
 }
 
 // confirm asks before another client's key is deleted, since it may be an application's data.
@@ -166,7 +184,7 @@ func (r released) report(s *session) error {
 	}
 	var lines []string
 	for _, h := range r.Holders {
-		lines = append(lines, fmt.Sprintf("took %q from %s", r.Name, h.Caller))
+		lines = append(lines, fmt.Sprintf("took %q from %s, who had it for %s", r.Name, h.Caller, duration.Format(r.seenAt.Sub(h.Since))))
 	}
 	if r.Foreign != nil {
 		lines = append(lines, fmt.Sprintf("deleted %q, whose value was %s", r.Name, r.Foreign.Value))

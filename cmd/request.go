@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/rlock-dev/rlock/internal/duration"
 	"github.com/rlock-dev/rlock/pkg/lock"
@@ -19,21 +20,24 @@ const forever = time.Duration(math.MaxInt64)
 // request is what run and acquire have in common: how to ask for a lock.
 type request struct {
 	lock.Options
-	wait     time.Duration
-	busyExit int
+	wait      time.Duration
+	busyExit  int
+	quietBusy bool // the exit code alone says that the lock is busy
 }
 
 func (r *request) addFlags(cmd *cobra.Command) {
 	r.busyExit = exitBusy
-	flags := cmd.Flags()
-	flags.SortFlags = false
-	flags.VarP(&parsed[time.Duration]{to: &r.wait, kind: "duration", parse: parseWait}, "wait", "w", "queue for the lock for up to `D`, or \"forever\"")
-	flags.VarP(numberValue(&r.busyExit, 0, 255), "busy-exit", "E", "exit with `N` when the lock is busy")
-	flags.BoolVarP(&r.Shared, "shared", "s", false, "share the lock with other --shared holders")
-	flags.Var(numberValue(&r.Limit, 1, unbounded), "limit", "allow `N` holders, each with a slot from 1 to N")
-	flags.StringVar(&r.Reason, "reason", "", "`TEXT` that inspect and history show")
-	flags.Var(&parsed[map[string]string]{to: &r.Labels, kind: "stringArray", parse: r.withLabel}, "label", "`KEY=VALUE` that inspect shows; may be repeated")
-	flags.StringVar((*string)(&r.Compat), "compat", "", "`KIND` of SETNX/GETSET lock: deadline-ms or deadline-s")
+	groupWaiting.add(cmd, func(flags *pflag.FlagSet) {
+		flags.VarP(&parsed[time.Duration]{to: &r.wait, kind: "duration", parse: parseWait}, "wait", "w", "queue for the lock for up to `D`, or \"forever\"")
+		flags.VarP(numberValue(&r.busyExit, 0, 255), "busy-exit", "E", "exit with `N` when the lock is busy")
+	})
+	groupLock.add(cmd, func(flags *pflag.FlagSet) {
+		flags.BoolVarP(&r.Shared, "shared", "s", false, "share the lock with other --shared holders")
+		flags.Var(numberValue(&r.Limit, 1, unbounded), "limit", "allow `N` holders, each with a slot from 1 to N")
+		flags.StringVar(&r.Reason, "reason", "", "`TEXT` that inspect and history show")
+		flags.Var(&parsed[map[string]string]{to: &r.Labels, kind: "stringArray", parse: r.withLabel}, "label", "`KEY=VALUE` that inspect shows; may be repeated")
+		flags.StringVar((*string)(&r.Compat), "compat", "", "`KIND` of SETNX/GETSET lock: deadline-ms or deadline-s")
+	})
 }
 
 func parseWait(text string) (time.Duration, error) {

@@ -57,10 +57,9 @@ lock is stopped and never reported as a success.`,
   export RLOCK_REDIS=redis://redis.internal:6379
   rlock run backup -- ./backup.sh
   rlock inspect backup`,
-		SilenceErrors:              true,
-		SilenceUsage:               true,
-		SuggestionsMinimumDistance: ui.TypoDistance,
-		Args:                       noUnknownCommand,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		Args:          noUnknownCommand,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if showVersion {
 				return printVersion(a)
@@ -73,6 +72,7 @@ lock is stopped and never reported as a success.`,
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	root.SetFlagErrorFunc(explainFlagError)
+	useGroupedHelp(root)
 	root.SetHelpCommand(newHelp())
 	guardHelpFlag(root, 0)
 	root.Flags().BoolVar(&showVersion, "version", false, "print the version")

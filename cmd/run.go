@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -10,7 +11,9 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
+	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/duration"
 	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/ui"
@@ -21,21 +24,24 @@ const defaultGrace = 5 * time.Second
 
 type runOptions struct {
 	request
-	name         string
-	command      []string
-	timeout      time.Duration
-	leaveRunning bool
-	app          *app
+	name                string
+	command             []string
+	shellText           string // of -c; like all of a job's arguments, it may hold secrets
+	nonblock, exclusive bool
+	timeout             time.Duration
+	leaveRunning        bool
+	app                 *app
 }
 
 func newRun(a *app) *cobra.Command {
 	o := runOptions{app: a}
 	cmd := &cobra.Command{
-		Use:   "run NAME [flags] -- COMMAND [ARG...]",
-		Short: "Hold a lock while a command runs",
+		Use:        "run NAME [flags] -- COMMAND [ARG...]",
+		Short:      "Hold a lock while a command runs",
+		SuggestFor: []string{"exec", "with", "with-lock", "lock", "flock", "do", "start"},
 		Long: `Take the lock NAME, run COMMAND, and release the lock when COMMAND and its
 background workers have ended. The exit code is COMMAND's, or 75 if the lock is
-busy. No shell is involved.
+busy, which -q does not print. No shell is involved, except with -c.
 
 The lock is renewed while the job runs, so --ttl only bounds how long a dead
 host keeps it. If the lock is lost, the job is stopped before anyone else can
@@ -45,13 +51,10 @@ The job gets RLOCK_NAME, RLOCK_TOKEN, RLOCK_FENCE and, with --limit, RLOCK_SLOT.
 A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 		Example: `  # Run unless someone else is
   rlock run backup -- ./backup.sh
-
   # Queue for up to ten minutes
   rlock run deploy --wait 10m --reason "release 42" -- ./deploy.sh
-
   # In the crontab of many hosts: once a day, and silent when busy
   rlock run report --once-per 1d --timeout 2h -E 0 -- ./report.sh
-
   # Four at a time, each with a database of its own
   rlock run testdb --limit 4 -w forever -- sh -c './test.sh "db$RLOCK_SLOT"'`,
 		Args:              o.takeArguments,
@@ -60,13 +63,23 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 	}
 	o.TTL, o.Grace = lock.DefaultTTL, defaultGrace
 	o.addFlags(cmd)
-	flags := cmd.Flags()
-	flags.Var(durationValue(&o.TTL, time.Second), "ttl", "a dead host keeps the lock for up to `D`")
-	flags.Var(durationValue(&o.OncePer, time.Millisecond), "once-per", "run once every `D`; other calls exit 0 in silence")
-	flags.BoolVar(&o.RetryFailed, "retry-failed", false, "a failed run does not use up its --once-per period")
-	flags.Var(durationValue(&o.timeout, 0), "timeout", "stop the job after `D`, and exit 124")
-	flags.Var(durationValue(&o.Grace, 0), "grace", "leave `D` between SIGTERM and SIGKILL")
-	flags.BoolVar(&o.leaveRunning, "leave-running", false, "do not wait for COMMAND's background workers")
+	groupWaiting.add(cmd, func(flags *pflag.FlagSet) {
+		flags.BoolVarP(&o.nonblock, "nonblock", "n", false, "do not wait; the default, as flock spells it")
+	})
+	groupLock.add(cmd, func(flags *pflag.FlagSet) {
+		flags.Var(durationValue(&o.TTL, time.Second), "ttl", "a dead host keeps the lock for up to `D`")
+		flags.BoolVarP(&o.exclusive, "exclusive", "x", false, "hold it alone; the default, as flock spells it")
+	})
+	groupTurns.add(cmd, func(flags *pflag.FlagSet) {
+		flags.Var(durationValue(&o.OncePer, time.Millisecond), "once-per", "run once every `D`; other calls exit 0 in silence")
+		flags.BoolVar(&o.RetryFailed, "retry-failed", false, "a failed run does not use up its --once-per period")
+	})
+	groupJob.add(cmd, func(flags *pflag.FlagSet) {
+		flags.VarP(&parsed[string]{to: &o.shellText, kind: "string", parse: o.parseShellText}, "command", "c", "run `TEXT` with $SHELL -c, in place of -- COMMAND")
+		flags.Var(durationValue(&o.timeout, 0), "timeout", "stop the job after `D`, and exit 124")
+		flags.Var(durationValue(&o.Grace, 0), "grace", "leave `D` between SIGTERM and SIGKILL")
+		flags.BoolVar(&o.leaveRunning, "leave-running", false, "do not wait for COMMAND's background workers")
+	})
 	guardHelpFlag(cmd, 1)
 	return cmd
 }
@@ -78,21 +91,48 @@ func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
 		o.name, o.command = args[0], args[1:]
 	case dash == 0 && len(args) > 1 && strings.HasPrefix(args[0], "-") && args[1] == "--": // run -- -NAME -- COMMAND
 		o.name, o.command = args[0], args[2:]
+	case dash == 0 && len(args) == 1 && strings.HasPrefix(args[0], "-") && o.shellText != "": // run -c TEXT -- -NAME
+		o.name = args[0]
 	case dash == 0 || len(args) == 0:
 		return usage("run needs a lock name")
 	case dash > 1:
 		return usage("run takes one lock name before --, and the command after it")
 	case len(args) > 1:
 		return missingDashes()
+	default:
+		o.name = args[0]
 	}
 	switch {
-	case len(o.command) == 0:
+	case len(o.command) == 0 && o.shellText == "":
 		return usage("run needs a command")
+	case len(o.command) > 0 && o.shellText != "":
+		return ui.Contradiction("-c", "a command after --")
+	case o.nonblock && o.wait > 0:
+		return ui.Contradiction("-n", "--wait")
+	case o.exclusive && o.Shared:
+		return ui.Contradiction("-x", "--shared")
+	case o.exclusive && o.Limit > 1:
+		return ui.Contradiction("-x", "--limit")
 	case o.RetryFailed && o.OncePer == 0:
 		return ui.Usagef("--retry-failed needs --once-per")
 	}
+	if o.shellText != "" {
+		o.command = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", o.shellText}
+	}
+	o.quietBusy = o.app.Quiet
 	o.Command, o.Token = programName(o.command[0]), uuid.NewString()
 	return o.complete(o.name)
+}
+
+// parseShellText refuses a second -c, which would drop the first one's work in silence.
+func (o *runOptions) parseShellText(text string) (string, error) {
+	switch {
+	case o.shellText != "":
+		return "", errors.New("is given twice")
+	case strings.TrimSpace(text) == "":
+		return "", config.ErrEmpty
+	}
+	return text, nil
 }
 
 func missingDashes() error {
@@ -179,7 +219,7 @@ func (o *runOptions) explainStart(err error) error {
 	switch {
 	case errors.Is(err, job.ErrNotFound) && strings.ContainsAny(o.command[0], " \t\n="):
 		return ui.Problemf(err, "the command that starts with %q is not a program", o.Command).
-			Hint("no shell is involved; for pipes or variables, use: -- sh -c '...'")
+			Hint("no shell is involved; for pipes or variables, use: -c '...'")
 	case errors.Is(err, job.ErrNotFound):
 		return ui.Problemf(err, "%v", err).Hint("give its full path, or check PATH, which is short under cron")
 	case errors.Is(err, os.ErrPermission):

@@ -2,7 +2,9 @@ package cmd
 
 import (
 	"errors"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -23,10 +25,24 @@ func noUnknownCommand(root *cobra.Command, args []string) error {
 		return nil
 	}
 	p := ui.Usagef("unknown command%s", ui.Mention("", args[0]))
-	if similar := root.SuggestionsFor(args[0]); len(similar) > 0 {
-		return p.Hint("did you mean rlock %s?", similar[0])
+	if meant := commandMeant(root, args[0]); meant != "" {
+		return p.Hint("did you mean rlock %s?", meant)
 	}
 	return helpHint(p.Hint("to run a job under a lock: rlock run NAME -- COMMAND [ARG...]"), root)
+}
+
+// commandMeant prefers a synonym to a typo: "rm" is release, though it is spelled more like run.
+func commandMeant(root *cobra.Command, word string) string {
+	var names []string
+	for _, cmd := range root.Commands() {
+		if slices.Contains(cmd.SuggestFor, strings.ToLower(word)) {
+			return cmd.Name()
+		}
+		if cmd.IsAvailableCommand() {
+			names = append(names, cmd.Name())
+		}
+	}
+	return ui.Closest(word, names)
 }
 
 // arguments accepts from least to most arguments; wanted says so in words.

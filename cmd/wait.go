@@ -101,9 +101,9 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 	if r.wait == 0 {
 		p = p.Hint("to queue for it, add --wait 5m or --wait forever")
 	}
-	if r.busyExit == 0 {
+	if r.busyExit == 0 || r.quietBusy {
 		s.Stepf("%v", p)
-		return exit{}
+		return exit{code: r.busyExit}
 	}
 	return exit{code: r.busyExit, reason: p}
 }

@@ -424,3 +424,13 @@ else
 fi
 
 # ex: ts=4 sw=4 et filetype=sh
+
+# Finds the words up to the cursor, without the bash-completion package.
+__rlock_init_completion()
+{
+    local line=${COMP_LINE:0:COMP_POINT}
+    IFS=$' \t' read -ra words <<<"$line"
+    [[ $line == *[[:blank:]] ]] && words+=("")
+    cword=$((${#words[@]} - 1))
+    cur=${words[cword]}
+}

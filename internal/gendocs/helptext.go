@@ -5,26 +5,37 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/rlock-dev/rlock/cmd"
 )
 
 // An option is a flag as --help shows it.
 type option struct{ Syntax, Meaning string }
 
-var usageLine = regexp.MustCompile(`(?m)^ +(-.*?)   +(.*)$`)
+// An optionGroup is the options under one heading, which is "" where a command has no groups.
+type optionGroup struct {
+	Title   string
+	Options []option
+}
+
+var usageLine = regexp.MustCompile(`^ +(-.*?)   +(.*)$`)
 
 // options lists a command's own flags, which for the root are the global ones.
 // It reads pflag's table, since nothing else tells which defaults are worth showing.
-func options(c *cobra.Command) (list []option) {
+func options(c *cobra.Command) (groups []optionGroup) {
 	flags := c.LocalFlags()
 	if !c.HasParent() {
 		flags = c.PersistentFlags()
 	}
-	for _, line := range usageLine.FindAllStringSubmatch(flags.FlagUsages(), -1) {
-		if !strings.HasSuffix(line[1], "--help") {
-			list = append(list, option{line[1], line[2]})
+	for _, g := range cmd.FlagGroups(flags) {
+		group := optionGroup{Title: g.Title}
+		for _, line := range g.Lines {
+			columns := usageLine.FindStringSubmatch(line)
+			group.Options = append(group.Options, option{columns[1], columns[2]})
 		}
+		groups = append(groups, group)
 	}
-	return list
+	return groups
 }
 
 // reformat converts each paragraph of a help text, where an indented one is a table.

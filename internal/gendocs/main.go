@@ -47,7 +47,7 @@ func newTree() *cobra.Command {
 
 func committed(root *cobra.Command) files {
 	return files{
-		"completions/rlock.bash": func(w io.Writer) error { return root.GenBashCompletionV2(w, true) },
+		"completions/rlock.bash": func(w io.Writer) error { return cmd.WriteBashCompletion(root, w) },
 		"completions/_rlock":     root.GenZshCompletion,
 		"completions/rlock.fish": func(w io.Writer) error { return root.GenFishCompletion(w, true) },
 		"docs/reference.md":      func(w io.Writer) error { return reference.Execute(w, root) },

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// TypoDistance is how many edits a word may be from the one that was meant.
-const TypoDistance = 2
+// typoDistance is how many edits a word may be from the one that was meant.
+const typoDistance = 2
 
 // Mention quotes a mistyped word, unless it looks more like a value than a word.
 func Mention(dashes, word string) string {
@@ -25,7 +25,7 @@ func Closest(word string, known []string) string {
 	for _, name := range known {
 		parent.AddCommand(&cobra.Command{Use: name, Run: func(*cobra.Command, []string) {}})
 	}
-	for parent.SuggestionsMinimumDistance = range TypoDistance + 1 {
+	for parent.SuggestionsMinimumDistance = range typoDistance + 1 {
 		if similar := parent.SuggestionsFor(word); len(similar) > 0 {
 			return similar[0]
 		}
