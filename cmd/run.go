@@ -154,7 +154,7 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 		return err
 	}
 	guardian := o.app.guardian
-	guardian.Entrust(encodeCleanup(s.settings, o.name, o.Token))
+	guardian.SetCleanup(encodeCleanup(s.settings, o.name, o.Token))
 	lease, err := s.obtain(ctx, o.name, o.request)
 	if errors.Is(err, lock.ErrNotDue) {
 		s.Stepf("skipped: %v", err)

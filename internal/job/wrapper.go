@@ -61,9 +61,6 @@ func (g *Guardian) SetCleanup(cleanup []byte) {
 	g.link.send(&message{kind: msgCleanup, body: cleanup})
 }
 
-// Entrust is the old name of SetCleanup.
-func (g *Guardian) Entrust(cleanup []byte) { g.SetCleanup(cleanup) }
-
 func (g *Guardian) launch() error {
 	self, err := executable()
 	if err != nil {
