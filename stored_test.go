@@ -128,14 +128,12 @@ func (r *relic) start(args ...string) {
 	r.t.Cleanup(func() { _ = cmd.Wait() })
 }
 
-// await waits until inspect shows the text, and returns all that it shows.
-func (r *relic) await(name, text string) (shown string) {
+// await waits until inspect shows the text.
+func (r *relic) await(name, text string) {
 	r.t.Helper()
 	redistest.Eventually(r.t, "inspect to show "+text, func() bool {
-		shown = r.exits(0, "inspect", name, "--json")
-		return strings.Contains(shown, text)
+		return strings.Contains(r.exits(0, "inspect", name, "--json"), text)
 	})
-	return shown
 }
 
 // prints checks that rlock prints, as lines of JSON, every field that want has. It may print more fields.

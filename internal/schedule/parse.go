@@ -135,7 +135,7 @@ func accepts(i int, text string) bool {
 }
 
 func parseFields(fields []string) (*cron.SpecSchedule, error) {
-	parser := cron.NewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
+	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.DowOrDom)
 	parsed, err := parser.WithMaxSearchYears(searchYears).Parse(strings.Join(fields, " "))
 	if err != nil {
 		return nil, err
