@@ -80,6 +80,14 @@ func (s *session) settingFindings() (findings []doctor.Finding) {
 		}
 		findings = append(findings, doctor.Finding{Check: key, Level: doctor.OK, Detail: value + ", from " + source.Origin})
 	}
+	for _, server := range s.servers {
+		if server.Unverified {
+			findings = append(findings, doctor.Finding{
+				Check: "tls", Level: doctor.Warn, Detail: "the certificate of " + server.Name + " is not verified, so an impostor could take the password and grant locks",
+				Advice: []string{"in place of --tls-insecure or the URL's option, pass --tls-ca with its certificate or authority, and --tls-server-name if the name differs"},
+			})
+		}
+	}
 	known := config.Variables()
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")

@@ -72,10 +72,12 @@ There is no default server: set either redis or local.
     RLOCK_QUORUM           quorum           true: a majority of the servers
     RLOCK_PREFIX           prefix           put before every lock name
     RLOCK_PASSWORD         password         used where the URL has none
-    RLOCK_PASSWORD_FILE    password-file    a file that holds the password
+    RLOCK_PASSWORD_FILE    password-file    a file, read at each new connection
     RLOCK_TLS_CA           tls-ca           PEM file of authorities to trust
     RLOCK_TLS_CERT         tls-cert         PEM file of a client certificate
     RLOCK_TLS_KEY          tls-key          PEM file of its key
+    RLOCK_TLS_SERVER_NAME  tls-server-name  the name in the server's certificate
+    RLOCK_TLS_INSECURE     tls-insecure     true: accept any certificate
     RLOCK_REPLICAS         replicas         how many must confirm a lock
     RLOCK_ALLOW_EVICTION   allow-eviction   true: accept a server that evicts
     RLOCK_CONNECT_TIMEOUT  connect-timeout  when to give up on Redis

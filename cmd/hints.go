@@ -43,13 +43,16 @@ func (s *session) remedies(err error) []string {
 	case s.settings.Local.Value:
 		return []string{"set " + config.VariableLocalDir + " to keep it in another directory that only you can enter"}
 	case redis.IsAuthError(err) || says("WRONGPASS", "NOAUTH", "ERR AUTH"):
-		return []string{"give the right password in RLOCK_PASSWORD or --password-file, and the user, if any, as redis://USER@HOST"}
+		return slices.Concat(s.servers[0].LoginHints, []string{"give the right password in RLOCK_PASSWORD or --password-file, and the user, if any, as redis://USER@HOST"})
 	case says("NOPERM", "ACL", "can't run this command", "can't access"):
 		return []string{"rlock doctor lists the rights that this user lacks; if it is confined to some keys, pass --prefix"}
 	case says("read-only replica"):
 		return []string{"point --redis at the primary, or let Sentinel find it: redis+sentinel://HOST1,HOST2/MASTER"}
 	case says("x509:", "tls:"):
-		return []string{"rediss:// needs a server that speaks TLS; pass --tls-ca for a private CA, and --tls-cert and --tls-key if it asks for them"}
+		return []string{
+			"rediss:// needs a server that speaks TLS; pass --tls-ca for a private CA, and --tls-cert and --tls-key if it asks for them",
+			"if its certificate is for another name, pass --tls-server-name NAME; --tls-insecure accepts any, an impostor's too",
+		}
 	case says("OOM "):
 		return []string{"free some of the server's memory, or raise its maxmemory"}
 	case says("DB index", "SELECT"):

@@ -9,15 +9,14 @@ import (
 	"sync"
 	"time"
 
-	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/rlock-dev/rlock/internal/config"
-	"github.com/rlock-dev/rlock/internal/connect"
 	"github.com/rlock-dev/rlock/internal/duration"
 	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/local"
 	"github.com/rlock-dev/rlock/internal/ui"
+	"github.com/rlock-dev/rlock/pkg/connect"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -51,23 +50,12 @@ func (a *app) inSession(run func(ctx context.Context, s *session, args []string)
 func openSession(c *ui.Console, settings *config.Config) (*session, error) {
 	s := &session{Console: c, settings: settings, signals: sync.OnceValue(job.Notify)}
 	s.configure()
-	if err := s.openServers(); err != nil {
+	client, err := s.openClient()
+	if err != nil {
 		return nil, err
 	}
-	var clients []redis.UniversalClient
-	for _, server := range s.servers {
-		clients = append(clients, server.Client)
-		if server.Witness != nil {
-			s.lockConfig.Witness = server.Witness
-		}
-	}
-	var err error
-	if settings.Quorum.Value {
-		s.locks, err = lock.NewQuorum(clients, s.lockConfig)
-	} else {
-		s.locks, err = lock.New(clients[0], s.lockConfig)
-	}
-	return s, err
+	s.locks, s.servers = client.Client, client.Servers()
+	return s, nil
 }
 
 func (s *session) configure() {
@@ -94,29 +82,32 @@ func (s *session) reportRenewal(_ string, took time.Duration, err error) {
 	}
 }
 
-func (s *session) openServers() (err error) {
-	if s.settings.Local.Value {
+func (s *session) openClient() (client *connect.Client, err error) {
+	settings := s.settings
+	if settings.Local.Value {
 		dial := func(ctx context.Context) (net.Conn, error) {
 			return local.Dial(ctx, os.Getenv(config.VariableLocalDir))
 		}
-		s.servers = []connect.Server{connect.Via("the local server", dial)}
-		return nil
+		return connect.OpenDialer("the local server", dial, s.lockConfig)
 	}
-	if err := s.settings.ReadPasswordFile(); err != nil {
-		return err
+	if err := settings.ReadPasswordFile(); err != nil { // here, so that the guardian gets what a pipe held
+		return nil, err
 	}
-	s.servers, err = connect.Open(connect.Settings{
-		URLs:     s.settings.Redis.Value,
-		Password: s.settings.Password.Value,
-		TLSCA:    s.settings.TLSCA.Value,
-		TLSCert:  s.settings.TLSCert.Value,
-		TLSKey:   s.settings.TLSKey.Value,
-		Timeout:  s.lockConfig.Timeout,
-	})
+	options := connect.Options{
+		Lock:     s.lockConfig,
+		Password: settings.Password.Value, PasswordFile: settings.PasswordFile.Value,
+		TLSCA: settings.TLSCA.Value, TLSCert: settings.TLSCert.Value, TLSKey: settings.TLSKey.Value,
+		TLSServerName: settings.TLSServerName.Value, TLSInsecure: settings.TLSInsecure.Value,
+	}
+	if settings.Quorum.Value {
+		client, err = connect.OpenQuorum(settings.Redis.Value, options)
+	} else {
+		client, err = connect.Open(settings.Redis.Value[0], options)
+	}
 	if err != nil {
-		return ui.Usagef("%v", err).Hint("the server is set by %s; see rlock help environment", s.settings.Redis.Origin)
+		return nil, ui.Problemf(err, "%v", err).Hint("the server is set by %s; see rlock help environment", settings.Redis.Origin)
 	}
-	return nil
+	return client, nil
 }
 
 func (s *session) serverNames() string {

@@ -16,6 +16,8 @@ type Config struct {
 	Prefix                 Setting[string]
 	Password, PasswordFile Setting[string]
 	TLSCA, TLSCert, TLSKey Setting[string]
+	TLSServerName          Setting[string]
+	TLSInsecure            Setting[bool]
 	Replicas               Setting[int]
 	AllowEviction          Setting[bool]
 	ConnectTimeout         Setting[time.Duration]

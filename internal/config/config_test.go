@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -78,22 +79,24 @@ func TestSettingsInForce(t *testing.T) {
 			system: "redis: s\nprefix: s\nreplicas: 1\nconnect-timeout: 1", user: "prefix: u\nreplicas: 2\nconnect-timeout: 2",
 			env: []string{"RLOCK_REPLICAS=3", "RLOCK_CONNECT_TIMEOUT=3"}, flags: "--connect-timeout 4",
 		}, "redis=s prefix=u replicas=3 connect-timeout=4"},
-		"a named file replaces both":  {sources{system: "prefix: s", user: "prefix: u", flags: "--config named.conf"}, "redis=named"},
-		"no HOME":                     {sources{system: "redis: s", env: []string{"HOME="}}, "redis=s"},
-		"a HOME that is no directory": {sources{system: "redis: s", env: []string{"HOME=/dev/null"}}, "redis=s"},
-		"never the working directory": {sources{system: "redis: s", env: []string{"HOME=."}}, "redis=s"},
-		"an empty variable is unset":  {sources{system: "redis: s\nprefix: s", env: []string{"RLOCK_PREFIX="}}, "redis=s prefix=s"},
-		"an empty flag is not":        {sources{system: "redis: s\nprefix: s", flags: "--prefix="}, "redis=s prefix="},
-		"local over a quorum":         {sources{system: quorum + "prefix: s", flags: "--local"}, "local=true prefix=s"},
-		"redis over local":            {sources{user: "local: yes", env: []string{"RLOCK_REDIS=e"}}, "redis=e"},
-		"local switched off again":    {sources{system: "redis: s", user: "local: true", flags: "--local=false"}, "redis=s local=false"},
-		"a list is replaced whole":    {sources{system: quorum, flags: "--redis f --quorum=false"}, "redis=f quorum=false password=p"},
-		"commas are Sentinel's":       {sources{env: []string{"RLOCK_REDIS=redis+sentinel://a,b/m"}}, "redis=redis+sentinel://a,b/m"},
-		"a file over a password":      {sources{system: "redis: s\npassword: p", flags: "--password-file f"}, "redis=s password-file=f"},
-		"digits in quotes":            {sources{system: "redis: s\npassword: '0123'"}, "redis=s password=0123"},
-		"paths start at the file":     {sources{system: "redis: s\ntls-ca: ca.pem\ntls-key: /k"}, "redis=s tls-ca=DIR/ca.pem tls-key=/k"},
-		"as Windows saves it":         {sources{system: "\ufeffredis: s\r\nprefix: \"a:\"\r\n"}, "redis=s prefix=a:"},
-		"only comments":               {sources{system: "# redis: s\n", flags: "--local"}, "local=true"},
+		"a named file replaces both":      {sources{system: "prefix: s", user: "prefix: u", flags: "--config named.conf"}, "redis=named"},
+		"no HOME":                         {sources{system: "redis: s", env: []string{"HOME="}}, "redis=s"},
+		"a HOME that is no directory":     {sources{system: "redis: s", env: []string{"HOME=/dev/null"}}, "redis=s"},
+		"never the working directory":     {sources{system: "redis: s", env: []string{"HOME=."}}, "redis=s"},
+		"an empty variable is unset":      {sources{system: "redis: s\nprefix: s", env: []string{"RLOCK_PREFIX="}}, "redis=s prefix=s"},
+		"an empty flag is not":            {sources{system: "redis: s\nprefix: s", flags: "--prefix="}, "redis=s prefix="},
+		"local over a quorum":             {sources{system: quorum + "prefix: s", flags: "--local"}, "local=true prefix=s"},
+		"redis over local":                {sources{user: "local: yes", env: []string{"RLOCK_REDIS=e"}}, "redis=e"},
+		"local switched off again":        {sources{system: "redis: s", user: "local: true", flags: "--local=false"}, "redis=s local=false"},
+		"a list is replaced whole":        {sources{system: quorum, flags: "--redis f --quorum=false"}, "redis=f quorum=false password=p"},
+		"commas are Sentinel's":           {sources{env: []string{"RLOCK_REDIS=redis+sentinel://a,b/m"}}, "redis=redis+sentinel://a,b/m"},
+		"a file over a password":          {sources{system: "redis: s\npassword: p", flags: "--password-file f"}, "redis=s password-file=f"},
+		"digits in quotes":                {sources{system: "redis: s\npassword: '0123'"}, "redis=s password=0123"},
+		"paths start at the file":         {sources{system: "redis: s\ntls-ca: ca.pem\ntls-key: /k"}, "redis=s tls-ca=DIR/ca.pem tls-key=/k"},
+		"as Windows saves it":             {sources{system: "\ufeffredis: s\r\nprefix: \"a:\"\r\n"}, "redis=s prefix=a:"},
+		"as an env file leaves it":        {sources{env: []string{`RLOCK_REDIS="a b c"`, "RLOCK_QUORUM='true'\r", "RLOCK_PASSWORD= 'p'\n", "RLOCK_PREFIX='x'"}}, "redis=a|b|c quorum=true prefix='x' password= 'p'"},
+		"an alias, and an empty document": {sources{system: "---\nredis: &a s\nprefix: *a\n---\n"}, "redis=s prefix=s"},
+		"only comments":                   {sources{system: "# redis: s\n", flags: "--local"}, "local=true"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if got, err := test.load(t); got != test.want || err != nil {
@@ -122,6 +125,7 @@ func TestBadSettings(t *testing.T) {
 		`"replicas" in /.*config.yaml must be a who`: {user: "replicas: -1", flags: "--local --replicas 0"},
 		`"connect-timeout" in .* must be a duration`: {system: "connect-timeout: soon"},
 		"system.yaml is not valid YAML":              {system: "password: *s3cret"},
+		"more than one YAML document":                {system: "redis: a\n---\nprefix: b"},
 		"near line 2, is not valid YAML":             {system: "redis: a\nredis: b"},
 		"near line 1, is not valid YAML":             {system: "s3cret"},
 	}
@@ -132,5 +136,23 @@ func TestBadSettings(t *testing.T) {
 				t.Errorf("got %v", err)
 			}
 		})
+	}
+}
+
+func TestCostlyYAMLIsRefused(t *testing.T) {
+	bomb := "a0: &a0 [x, x]\n"
+	for i := range 60 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%[2]d, *a%[2]d]\n", i+1, i)
+	}
+	for name, content := range map[string]string{
+		"repeats": strings.Repeat("a: 1\n", 1000),
+		"nesting": strings.Repeat("{a: ", 1000) + strings.Repeat("}", 1000),
+		"items":   "{" + strings.Repeat("a,", 500_000),
+		"aliases": bomb,
+		"a cycle": "redis: &a [*a]",
+	} {
+		if _, err := parseFile("f", []byte(content)); !errors.Is(err, ui.ErrUsage) || !strings.Contains(err.Error(), errTooComplex.Error()) {
+			t.Errorf("%s: got %v", name, err)
+		}
 	}
 }

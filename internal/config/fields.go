@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rlock-dev/rlock/internal/connect"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -21,6 +22,8 @@ const (
 	KeyTLSCA          = "tls-ca"
 	KeyTLSCert        = "tls-cert"
 	KeyTLSKey         = "tls-key"
+	KeyTLSServerName  = "tls-server-name"
+	KeyTLSInsecure    = "tls-insecure"
 	KeyReplicas       = "replicas"
 	KeyAllowEviction  = "allow-eviction"
 	KeyConnectTimeout = "connect-timeout"
@@ -38,11 +41,13 @@ func (c *Config) fields() []field {
 		switchField(&c.Local, KeyLocal, "no Redis: lock among this user's processes here"),
 		switchField(&c.Quorum, KeyQuorum, "lock on a majority of three or more --redis"),
 		textField(&c.Prefix, KeyPrefix, kindText, "put `TEXT` before every lock name"),
-		textField(&c.Password, KeyPassword, kindText, ""),
+		textField(&c.Password, KeyPassword, kindSecret, ""),
 		textField(&c.PasswordFile, KeyPasswordFile, kindPath, "read the Redis password from `FILE`"),
 		textField(&c.TLSCA, KeyTLSCA, kindPath, "trust the certificate authorities in `FILE`"),
 		textField(&c.TLSCert, KeyTLSCert, kindPath, "present the client certificate in `FILE`"),
 		textField(&c.TLSKey, KeyTLSKey, kindPath, "`FILE` with the key of --tls-cert"),
+		textField(&c.TLSServerName, KeyTLSServerName, kindHost, "expect `NAME` in the server's certificate"),
+		switchField(&c.TLSInsecure, KeyTLSInsecure, "accept any certificate, an impostor's too"),
 		numberField(&c.Replicas, KeyReplicas, "`N` replicas must confirm (default 1, if any)"),
 		switchField(&c.AllowEviction, KeyAllowEviction, "lock on a server that may evict locks"),
 		durationField(&c.ConnectTimeout, KeyConnectTimeout, "give up on Redis after `D` (default "+lock.DefaultTimeout.String()+")"),
@@ -81,6 +86,8 @@ type kind int
 
 const (
 	kindText kind = iota
+	kindSecret
+	kindHost
 	kindPath
 	kindURLs
 	kindSwitch
@@ -99,6 +106,18 @@ type field struct {
 
 func (f field) variable() string {
 	return "RLOCK_" + strings.ToUpper(strings.ReplaceAll(f.key, "-", "_"))
+}
+
+// tidy removes what env files and secret stores leave around a value. Quotes and spaces
+// stay in a password, and in a prefix, where removing them would mean another lock.
+func (f field) tidy(text string) string {
+	switch f.kind {
+	case kindText:
+		return text
+	case kindSecret:
+		return strings.Trim(text, "\r\n")
+	}
+	return connect.Unquote(text)
 }
 
 func (f field) set(source Source) error {

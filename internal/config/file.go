@@ -18,6 +18,8 @@ import (
 	"github.com/rlock-dev/rlock/internal/ui"
 )
 
+const hintYAML = `write each key once, as in redis: "redis://HOST:6379", with no tabs, in UTF-8`
+
 // readFiles returns the settings of each file, weakest first.
 func readFiles(named, systemFile string) ([]layer, error) {
 	paths := []string{cmp.Or(named, os.Getenv(variableConfig))}
@@ -57,6 +59,11 @@ func usualFiles(systemFile string) (paths []string) {
 }
 
 func parseFile(path string, content []byte) (layer, error) {
+	if err := checkYAML(content); errors.Is(err, errTooComplex) || errors.Is(err, errTwoDocuments) {
+		return nil, ui.Usagef("the config file %s %v", path, err).Hint(hintYAML)
+	} else if err != nil {
+		return nil, syntaxError(path, err)
+	}
 	file := viper.New()
 	file.SetConfigType("yaml")
 	if err := file.ReadConfig(bytes.NewReader(content)); err != nil {
@@ -91,7 +98,7 @@ func syntaxError(path string, err error) error {
 		where += ", near " + line + ","
 	}
 	return ui.Usagef("the config file %s is not valid YAML", where).
-		Hint(`write each key once, as in redis: "redis://HOST:6379", with no tabs, in UTF-8`)
+		Hint(hintYAML)
 }
 
 func unknownKey(path, key string) error {
@@ -110,6 +117,9 @@ func unknownKey(path, key string) error {
 func (f field) fromYAML(value any) ([]string, error) {
 	switch value := value.(type) {
 	case string:
+		if f.kind == kindSecret { // a block scalar ends in a newline
+			value = f.tidy(value)
+		}
 		return []string{value}, nil
 	case nil:
 		return nil, errors.New("has no value")

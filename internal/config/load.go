@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/rlock-dev/rlock/internal/connect"
 	"github.com/rlock-dev/rlock/internal/ui"
 )
 
@@ -36,7 +37,7 @@ func load(flags *pflag.FlagSet, systemFile string) (*Config, error) {
 		}
 	}
 	if merged.on(KeyLocal) {
-		for _, key := range []string{KeyRedis, KeyQuorum, KeyReplicas, KeyPassword, KeyPasswordFile, KeyTLSCA, KeyTLSCert, KeyTLSKey} {
+		for _, key := range []string{KeyRedis, KeyQuorum, KeyReplicas, KeyPassword, KeyPasswordFile, KeyTLSCA, KeyTLSCert, KeyTLSKey, KeyTLSServerName, KeyTLSInsecure} {
 			delete(merged, key)
 		}
 	}
@@ -57,11 +58,11 @@ func (l layer) add(f field, origin string, text ...string) error {
 }
 
 func (l layer) addVariable(f field) error {
-	switch text := os.Getenv(f.variable()); {
+	switch text := f.tidy(os.Getenv(f.variable())); {
 	case text == "":
 		return nil
-	case f.kind == kindURLs: // not by commas, which a Sentinel URL has
-		return l.add(f, f.variable(), strings.Fields(text)...)
+	case f.kind == kindURLs:
+		return l.add(f, f.variable(), connect.SplitURLs(text)...)
 	default:
 		return l.add(f, f.variable(), text)
 	}
@@ -121,9 +122,7 @@ func (c *Config) checkServers() error {
 	switch count := len(c.Redis.Value); {
 	case c.Local.Value:
 	case count == 0:
-		return ui.Usagef("no server is set").
-			Hint("to lock across machines, pass --redis redis://HOST:6379, or set RLOCK_REDIS, or see rlock help environment").
-			Hint("to lock on this machine only, with no Redis, pass --local")
+		return noServer()
 	case count > 1 && !c.Quorum.Value:
 		return ui.Usagef("%s names %d servers, but --quorum is not set", c.Redis.Origin, count).
 			Hint("for three or more independent servers, add --quorum").
@@ -133,4 +132,16 @@ func (c *Config) checkServers() error {
 			Hint("repeat --redis for each of them, or pass --quorum=false")
 	}
 	return nil
+}
+
+func noServer() error {
+	p := ui.Usagef("no server is set")
+	// An application's Redis is often a cache, which may evict locks, so the user must choose it.
+	for _, name := range []string{"REDIS_URL", "REDIS_TLS_URL", "VALKEY_URL", "RLOCK_REDIS_URL", "RLOCK_URL"} {
+		if os.Getenv(name) != "" {
+			p = p.Hint(`%[1]s is set, but rlock does not read it; to lock there: export RLOCK_REDIS="$%[1]s"`, name)
+		}
+	}
+	return p.Hint("to lock across machines, pass --redis redis://HOST:6379, or set RLOCK_REDIS, or see rlock help environment").
+		Hint("to lock on this machine only, with no Redis, pass --local")
 }

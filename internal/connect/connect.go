@@ -6,7 +6,6 @@ package connect
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -21,7 +20,10 @@ const defaultTimeout = 5 * time.Second
 type Settings struct {
 	URLs                   []string
 	Password               string        // used where the URL has none
+	PasswordFile           string        // read at each new connection; Password, if set, is what it last held
 	TLSCA, TLSCert, TLSKey string        // paths of PEM files
+	TLSServerName          string        // what the certificate must name, in place of the URL's host
+	TLSInsecure            bool          // accept any certificate
 	Timeout                time.Duration // for making one connection
 }
 
@@ -30,6 +32,9 @@ type Settings struct {
 type Server struct {
 	Client *redis.Client
 	Name   string // for messages
+
+	Unverified bool     // it uses TLS, but accepts any certificate
+	LoginHints []string // likely slips, to show if the server refuses the login
 
 	// Witness is nil unless the server is under Sentinel. It reports whether a write
 	// to the primary with this run_id is safe though not every replica has confirmed it:
@@ -47,13 +52,19 @@ func Open(s Settings) ([]Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	secure, err := s.tlsConfig(endpoints)
+	password, err := s.passwordSource()
 	if err != nil {
 		return nil, err
 	}
+	policies, loaded := make([]*tlsPolicy, len(endpoints)), tlsConfigs{}
+	for i, e := range endpoints {
+		if policies[i], err = s.tlsPolicy(e, loaded); err != nil {
+			return nil, err
+		}
+	}
 	servers := make([]Server, len(endpoints))
 	for i, e := range endpoints {
-		servers[i] = s.open(e, secure)
+		servers[i] = s.open(e, policies[i], password)
 	}
 	return servers, nil
 }
@@ -80,24 +91,22 @@ func parseAll(urls []string) ([]endpoint, error) {
 	return endpoints, nil
 }
 
-func (s Settings) open(e endpoint, secure *tls.Config) Server {
-	options := redis.Options{
-		Network:     e.network,
-		Addr:        e.addrs[0],
-		Username:    e.username,
-		Password:    cmp.Or(e.password, s.Password),
-		DB:          e.db,
-		DialTimeout: cmp.Or(s.Timeout, defaultTimeout),
+func (s Settings) open(e endpoint, secure *tlsPolicy, password *passwordSource) Server {
+	options := redis.Options{Network: e.network, Addr: e.addrs[0], DB: e.db, DialTimeout: cmp.Or(s.Timeout, defaultTimeout)}
+	setLogin(&options, e, password)
+	server := Server{Name: e.name(), LoginHints: loginHints(e, options.Password)}
+	if secure == nil {
+		options.Dialer = redis.NewDialer(&options)
+	} else {
+		options.Dialer, server.Unverified = secure.dialer(options.DialTimeout), secure.insecure
 	}
-	if e.tls {
-		options.TLSConfig = secure
-	}
-	options.Dialer = redis.NewDialer(&options)
 	if e.master == "" {
-		return Server{Client: newClient(options), Name: e.name()}
+		server.Client = newClient(options)
+		return server
 	}
-	g := newGroup(e, options)
-	return Server{Client: g.client, Name: e.name(), Witness: g.witness, group: g}
+	server.group = newGroup(e, options)
+	server.Client, server.Witness = server.group.client, server.group.witness
+	return server
 }
 
 // Via returns a Server that makes its connections with dial.

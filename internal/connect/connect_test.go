@@ -65,7 +65,7 @@ func TestBadSettings(t *testing.T) {
 		want string
 	}{
 		{Settings{}, "no Redis URL"},
-		{Settings{URLs: []string{"a", "redis://u:1/SECRET@b"}}, "number 2"},
+		{Settings{URLs: []string{"a", "redis://u:1?SECRET@b"}}, "number 2"},
 		{Settings{URLs: []string{"a", "b", "redis://:SECRET@A:6379/1"}}, "twice"},
 		{Settings{URLs: []string{"localhost", "127.0.0.1"}}, "twice"},
 		{Settings{URLs: []string{"unix:///a/s", "unix:///a//s"}}, "twice"},
@@ -140,11 +140,7 @@ func TestTLS(t *testing.T) {
 
 	misnamed := open(t, strings.Replace(server.URL(), "127.0.0.1", "localhost", 1), files)
 	wantError(t, write(t.Context(), misnamed, "k"), "x509")
-	node := *misnamed.Client.Options() // as for another node of a Cluster
-	node.Addr, node.PushNotificationProcessor = server.Addr, nil
-	client := redis.NewClient(&node)
-	defer client.Close()
-	must(t, client.Ping(t.Context()).Err())
+	must(t, pingNode(t, misnamed, server.Addr))
 
 	if write(t.Context(), open(t, server.URL(), Settings{TLSCA: files.TLSCA}), "k") == nil {
 		t.Error("admitted with no client certificate")

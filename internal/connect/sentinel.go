@@ -36,6 +36,7 @@ func newGroup(e endpoint, options redis.Options) *group {
 		route:     newRoute(""),
 	}
 	g.options.Username, g.options.Password, g.options.DB = e.sentinelUsername, e.sentinelPassword, 0
+	g.options.CredentialsProvider = nil // it gives the primary's login
 	for _, addr := range e.addrs {
 		g.sentinel(addr)
 	}

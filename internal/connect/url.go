@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"net/url"
 	"path"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -17,9 +18,13 @@ import (
 type endpoint struct {
 	network            string
 	addrs              []string // the server's, or its sentinels'
-	tls                bool
 	db                 int
 	username, password string
+	passwordDecoded    bool // it had percent signs
+
+	tls              bool
+	verify, insecure bool // an option asks for certificates to be checked, or not
+	files            tlsFiles
 
 	master                             string // set only under Sentinel
 	sentinelUsername, sentinelPassword string
@@ -28,14 +33,13 @@ type endpoint struct {
 // No error quotes the URL: in a malformed one, any part may be a piece of the password.
 var (
 	errScheme   = errors.New("it must be host[:port], or start with redis://, rediss://, valkey://, valkeys://, unix://, redis+sentinel:// or rediss+sentinel://")
-	errEscape   = errors.New("special characters in a user name, password or parameter must be percent-encoded, such as %2F for / and %40 for @")
+	errEscape   = errors.New("special characters in a user name, password or parameter must be percent-encoded, such as %2F for / and %40 for @; or put the password in RLOCK_PASSWORD or a password file")
 	errHost     = errors.New("the host is missing or malformed (an IPv6 address needs brackets)")
-	errHosts    = errors.New("only a redis+sentinel:// URL can have several hosts")
+	errHosts    = errors.New("only a redis+sentinel:// URL can have several hosts; for a Cluster name any one node, and for a quorum give each server a URL of its own")
 	errPort     = errors.New("the port must be a number from 1 to 65535")
 	errDatabase = errors.New("the database must be a number, given once")
 	errMaster   = errors.New("the primary's name must follow the sentinels, as in redis+sentinel://host1,host2/NAME")
 	errSocket   = errors.New("a socket needs an absolute path, as in unix:///run/redis.sock")
-	errQuery    = errors.New("the only parameters are db and, for Sentinel, sentinel_username and sentinel_password, each given once")
 )
 
 // urlParts is a URL cut into pieces, which are still percent-encoded.
@@ -46,6 +50,17 @@ type urlParts struct {
 	hosts, path, query string // the path has its first slash
 }
 
+// plainLogin matches USER:PASSWORD@ where nothing else can be meant, even if the
+// password has a bare / or #, as one in base64 often has.
+var plainLogin = regexp.MustCompile(`^[^:/@#\s]*:[^:@\s]*@`)
+
+// The schemes that other clients use are taken too.
+var (
+	plainSchemes  = []string{"redis", "valkey", "tcp"}
+	tlsSchemes    = []string{"rediss", "valkeys", "tls", "redis+tls", "redis+ssl"}
+	socketSchemes = []string{"unix", "redis+unix", "redis+socket", "redis-socket"}
+)
+
 // split does not use net/url, which takes neither a list of hosts nor any
 // notice of a password that has spilled into the path.
 func split(raw string) (u urlParts) {
@@ -55,25 +70,49 @@ func split(raw string) (u urlParts) {
 	}
 	rest, u.query, _ = strings.Cut(rest, "?")
 	authority, _, _ := strings.Cut(rest, "/")
+	if login := plainLogin.FindString(rest); login != "" && strings.Count(rest, "@") == 1 && !slices.Contains(socketSchemes, strings.ToLower(u.scheme)) {
+		hosts, _, _ := strings.Cut(rest[len(login):], "/")
+		authority = login + hosts
+	}
 	at := strings.LastIndex(authority, "@")
 	u.username, u.password, _ = strings.Cut(authority[:max(at, 0)], ":")
 	u.authority, u.hosts, u.path = authority, authority[at+1:], rest[len(authority):]
 	return u
 }
 
+// ambiguous reports whether a piece of the password may have been taken for something else, or the reverse.
+func (u urlParts) ambiguous() bool {
+	afterLogin := strings.TrimPrefix(u.authority, plainLogin.FindString(u.authority))
+	return strings.Contains(afterLogin+u.path+u.query, "#") ||
+		strings.Contains(u.authority, "#") && afterLogin != u.hosts ||
+		strings.Contains(u.query, "@") ||
+		u.authority != "" && strings.Contains(u.path, "@")
+}
+
 // WithoutPasswords returns a URL that Open has accepted, fit to be shown.
 func WithoutPasswords(raw string) string {
-	u := split(raw)
+	u := split(Unquote(raw))
 	if u.scheme == "" {
 		return u.hosts
 	}
-	harmless := slices.DeleteFunc(strings.Split(u.query, "&"), func(parameter string) bool {
-		return !strings.HasPrefix(parameter, "db=") && !strings.HasPrefix(parameter, "sentinel_username=")
-	})
+	harmless := slices.DeleteFunc(strings.Split(u.query, "&"), isPasswordOption)
 	return u.scheme + "://" + strings.TrimPrefix(u.username+"@", "@") + u.hosts + u.path + strings.TrimSuffix("?"+strings.Join(harmless, "&"), "?")
 }
 
+// parse reads a URL as people paste it.
 func parse(raw string) (endpoint, error) {
+	text := Unquote(raw)
+	if isBase64URL(text) {
+		return endpoint{}, errBase64
+	}
+	e, err := parseURL(text)
+	if err != nil {
+		return endpoint{}, cmp.Or(diagnose(text), err)
+	}
+	return e, nil
+}
+
+func parseURL(raw string) (endpoint, error) {
 	u := split(raw)
 	if u.scheme == "" && strings.ContainsAny(raw, "@/?") {
 		return endpoint{}, errScheme
@@ -81,17 +120,17 @@ func parse(raw string) (endpoint, error) {
 	e := endpoint{network: "tcp"}
 	scheme, sentinel := strings.CutSuffix(strings.ToLower(cmp.Or(u.scheme, "redis")), "+sentinel")
 	switch {
-	case scheme == "redis", scheme == "valkey":
-	case scheme == "rediss", scheme == "valkeys":
+	case slices.Contains(plainSchemes, scheme):
+	case slices.Contains(tlsSchemes, scheme):
 		e.tls = true
-	case scheme == "unix" && !sentinel:
+	case slices.Contains(socketSchemes, scheme) && !sentinel:
 		e.network = "unix"
 	default:
 		return endpoint{}, errScheme
 	}
 
 	hosts, path := u.hosts, strings.TrimPrefix(u.path, "/")
-	if strings.Contains(raw, "#") || strings.Contains(u.query, "@") || u.authority != "" && strings.Contains(path, "@") {
+	if u.ambiguous() {
 		return endpoint{}, errEscape
 	}
 
@@ -108,19 +147,20 @@ func parse(raw string) (endpoint, error) {
 	default:
 		db, err = path, e.setHosts(hosts, "6379")
 	}
-	if err := cmp.Or(err, e.setUser(u.username, u.password), e.setParameters(u.query, db)); err != nil {
+	if err := cmp.Or(err, e.setUser(u.username, u.password), e.setOptions(u.query, strings.TrimSuffix(db, "/"))); err != nil {
 		return endpoint{}, err
 	}
 	return e, nil
 }
 
-func (e *endpoint) setUser(username, password string) error {
-	var err1, err2 error
-	e.username, err1 = url.PathUnescape(username)
-	e.password, err2 = url.PathUnescape(password)
-	if err1 != nil || err2 != nil {
+func (e *endpoint) setUser(username, password string) (err error) {
+	if e.username, err = url.PathUnescape(username); err != nil {
 		return errEscape
 	}
+	if e.password, err = url.PathUnescape(password); err != nil {
+		e.password = password // it was never encoded
+	}
+	e.passwordDecoded = e.password != password
 	return nil
 }
 
@@ -179,35 +219,6 @@ func canonicalHost(escaped string) string {
 		return ""
 	}
 	return host
-}
-
-func (e *endpoint) setParameters(query, db string) error {
-	parameters, err := url.ParseQuery(strings.ReplaceAll(query, "+", "%2B")) // a + in a password is not a space
-	if err != nil {
-		return errEscape
-	}
-	for key, values := range parameters {
-		switch {
-		case len(values) > 1:
-			return errQuery
-		case key == "db" && db != "":
-			return errDatabase
-		case key == "db":
-			db = values[0]
-		case key == "sentinel_username" && e.master != "":
-			e.sentinelUsername = values[0]
-		case key == "sentinel_password" && e.master != "":
-			e.sentinelPassword = values[0]
-		default:
-			return errQuery
-		}
-	}
-	number, err := strconv.ParseUint(cmp.Or(db, "0"), 10, 31)
-	if err != nil {
-		return errDatabase
-	}
-	e.db = int(number)
-	return nil
 }
 
 func (e endpoint) name() string {
