@@ -149,6 +149,7 @@ func TestCostlyYAMLIsRefused(t *testing.T) {
 		"nesting": strings.Repeat("{a: ", 1000) + strings.Repeat("}", 1000),
 		"items":   "{" + strings.Repeat("a,", 500_000),
 		"aliases": bomb,
+		"tags":    "%TAG !a! b\n---\nredis: !a!b c",
 		"a cycle": "redis: &a [*a]",
 	} {
 		if _, err := parseFile("f", []byte(content)); !errors.Is(err, ui.ErrUsage) || !strings.Contains(err.Error(), errTooComplex.Error()) {

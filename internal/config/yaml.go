@@ -11,7 +11,7 @@ import (
 // A megabyte of YAML can cost gigabytes, through aliases, nesting or the parser's
 // report on repeated keys. These limits are far above what settings need.
 const (
-	maxSigns   = 100_000   // each of them adds two nodes at most
+	maxSigns   = 50_000    // each of them adds a comment, or two nodes at most
 	maxWeight  = 128 << 10 // the text of all keys and values, aliases expanded, plus nodeWeight for each
 	nodeWeight = 256
 )
@@ -24,10 +24,10 @@ var (
 // checkYAML refuses what viper could not read in bounded time and memory, or would read only in part.
 func checkYAML(content []byte) error {
 	signs := 0
-	for _, sign := range []byte(",:-?[{") {
+	for _, sign := range []byte(",:-?[{#") {
 		signs += bytes.Count(content, []byte{sign})
 	}
-	if signs > maxSigns {
+	if signs > maxSigns || bytes.Contains(content, []byte("%TAG ")) { // the parser copies a tag's prefix into each use
 		return errTooComplex
 	}
 	decoder := yaml.NewDecoder(bytes.NewReader(content))
