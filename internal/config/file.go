@@ -18,7 +18,7 @@ import (
 	"github.com/rlock-dev/rlock/internal/ui"
 )
 
-const hintYAML = `write each key once, as in redis: "redis://HOST:6379", with no tabs, in UTF-8`
+const hintYAML = `write each key once, as in redis: "redis://HOST:6379", with no tabs or non-breaking spaces, in UTF-8`
 
 // readFiles returns the settings of each file, weakest first.
 func readFiles(named, systemFile string) ([]layer, error) {

@@ -11,8 +11,8 @@ import (
 // A megabyte of YAML can cost gigabytes, through aliases, nesting or the parser's
 // report on repeated keys. These limits are far above what settings need.
 const (
-	maxSigns   = 50_000    // each of them adds a comment, or two nodes at most
-	maxWeight  = 128 << 10 // the text of all keys and values, aliases expanded, plus nodeWeight for each
+	maxSigns   = 50_000   // each of them adds a comment, or two nodes at most
+	maxWeight  = 64 << 10 // the text of all keys and values, aliases expanded, plus nodeWeight for each
 	nodeWeight = 256
 )
 
