@@ -140,15 +140,15 @@ func TestBadSettings(t *testing.T) {
 }
 
 func TestCostlyYAMLIsRefused(t *testing.T) {
-	bomb := "a0: &a0 [x, x]\n"
+	bomb := []byte("a0: &a0 [x, x]\n")
 	for i := range 60 {
-		bomb += fmt.Sprintf("a%d: &a%[1]d [*a%[2]d, *a%[2]d]\n", i+1, i)
+		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [*a%[2]d, *a%[2]d]\n", i+1, i)
 	}
 	for name, content := range map[string]string{
 		"repeats": strings.Repeat("a: 1\n", 1000),
 		"nesting": strings.Repeat("{a: ", 1000) + strings.Repeat("}", 1000),
 		"items":   "{" + strings.Repeat("a,", 500_000),
-		"aliases": bomb,
+		"aliases": string(bomb),
 		"tags":    "%TAG !a! b\n---\nredis: !a!b c",
 		"a cycle": "redis: &a [*a]",
 	} {

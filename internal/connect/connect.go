@@ -99,6 +99,8 @@ func (s Settings) open(e endpoint, secure *tlsPolicy, password *passwordSource) 
 		options.Dialer = redis.NewDialer(&options)
 	} else {
 		options.Dialer, server.Unverified = secure.dialer(options.DialTimeout), secure.insecure
+		// The dialer does not read this. A Cluster client needs it to choose the nodes' TLS ports.
+		options.TLSConfig = secure.configFor(hostOf(options.Addr))
 	}
 	if e.master == "" {
 		server.Client = newClient(options)

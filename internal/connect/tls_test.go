@@ -71,7 +71,11 @@ func TestNodeAnnouncedByAddress(t *testing.T) {
 	addr, cert := startNamed(t, "localhost")
 	_, stranger := startNamed(t, "localhost")
 	named := "rediss://" + strings.Replace(addr, "127.0.0.1", "localhost", 1)
-	must(t, pingNode(t, open(t, named, Settings{TLSCA: cert}), addr))
+	seed := open(t, named, Settings{TLSCA: cert})
+	must(t, pingNode(t, seed, addr))
+	if seed.Client.Options().TLSConfig == nil {
+		t.Error("a Cluster client could not tell that it needs the nodes' TLS ports")
+	}
 	must(t, pingNode(t, open(t, "rediss://seed.invalid", Settings{TLSCA: cert, TLSServerName: "localhost"}), addr))
 	wantError(t, pingNode(t, open(t, "rediss://seed.invalid", Settings{TLSCA: cert}), addr), "x509")
 	wantError(t, pingNode(t, open(t, named, Settings{TLSCA: stranger}), addr), "unknown authority")

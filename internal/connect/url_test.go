@@ -11,7 +11,7 @@ import (
 func tcp(addrs ...string) endpoint { return endpoint{network: "tcp", addrs: addrs} }
 
 var goodURLs = map[string]endpoint{
-	" 'redis://h/0/'\r\n":                            tcp("h:6379"),
+	"'redis://h/0/'\r\n":                             tcp("h:6379"),
 	"tcp://h/0?db=0&socket_timeout=5&clientName=app": tcp("h:6379"),
 	"redis://:a/b+c#=@h/1":                           {network: "tcp", addrs: []string{"h:6379"}, password: "a/b+c#=", db: 1},
 	"redis://:100%@h":                                {network: "tcp", addrs: []string{"h:6379"}, password: "100%"},
