@@ -1,0 +1,177 @@
+-- Takes the lock, or joins the queue, or keeps a place in it. A waiter simply calls again.
+--
+-- mode: 'once' to give up if busy, 'again' if the client will retry, 'queue' to wait here, 'peek' to ask only about the turn.
+-- lease, ticket, channel: a waiter's lease in ms, its place so far (0: none), where to wake it.
+-- clock: the caller's time. The remaining arguments are the tokens of the runs that the caller is inside of.
+-- Details of 'busy' and 'waiting': holders, place, ms until a lease may end, the oldest holder's entry and token.
+local _, token, terms, _, mode, lease, ticket, channel, clock = unpack(ARGV)
+local e = new_entry(token, terms)
+
+-- A caller names its turn by its own clock. One that is far ahead could use up the future.
+local MAX_SKEW = 300000
+
+local function take_ticket(queued)
+  if queued then
+    ticket = queued.ticket
+  elseif ticket == '0' then
+    lock.ticket = math.max(lock.ticket + 1, micros)
+    ticket = format('%d', lock.ticket)
+  end
+  set_term(e, 'ticket', ticket)
+end
+
+-- The field 'newest' has the ticket, details and token of the latest caller that supersedes. Returns that caller's details if it is not e.
+local function supersede()
+  local newest, details, other = match(call('HGET', STATE, 'newest') or '0 \n', '^(%d+) (.-)\n(.*)')
+  if newest + 0 > e.ticket + 0 then
+    return details
+  end
+  local earlier = other ~= token and waiter(other)
+  if earlier and earlier.supersede then
+    dismiss(earlier, 'superseded ' .. e.details)
+  end
+  lock.notices = now + NOTICE_LIFE
+  call('HSET', STATE, 'newest', e.ticket .. ' ' .. e.details .. '\n' .. token)
+end
+
+local function enqueue(queued, returning)
+  if lock.waiters == 0 then
+    clear_queue()
+  end
+  e.deadline, e.channel = now + lease, channel
+  if returning and not listening(e) then
+    e.channel = '-' -- or it would be passed over at every turn
+  end
+  if queued then
+    e.since, e.deadline = queued.since, math.max(e.deadline, queued.deadline)
+  end
+  local added = call('ZADD', QUEUE, format('%d', -(e.priority or 0)), member(e))
+  local stored = call('HSET', WAITERS, token, encode(e))
+  if not queued then
+    lock.waiters = lock.waiters + 1
+  end
+  -- A key that was evicted has just been made again, with no expiry.
+  if e.deadline > lock.queued or returning and added + stored > 0 then
+    lock.queued = math.max(lock.queued, e.deadline + LINGER) -- with slack, so that most callers skip this
+    call('PEXPIREAT', QUEUE, format('%d', lock.queued))
+    call('PEXPIREAT', WAITERS, format('%d', lock.queued))
+  end
+end
+
+-- Each waiter clears away the dead just ahead of it, so none pile up behind a long job.
+local function place_in_queue(returning)
+  local ahead = call('ZRANK', QUEUE, member(e)) or 0
+  while returning and ahead > 0 do
+    local previous = waiter_at(format('%d', ahead - 1))
+    if not previous or previous.deadline >= now then
+      break
+    end
+    dequeue(previous)
+    ahead = ahead - 1
+  end
+  return ahead + 1
+end
+
+local function refuse(status, ...)
+  local queued = waiter(token)
+  if queued and queued.id == e.id then
+    dequeue(queued)
+  end
+  if status == 'skipped' or status == 'dismissed' then
+    tally(status == 'skipped' and status or 'busy', e)
+  end
+  return reply(status, nil, ...)
+end
+
+local function confirm(own)
+  if own.limit ~= e.limit or own.pool ~= e.pool or own.detached ~= e.detached then
+    return reply('reused')
+  elseif own.status == 'revoked' then
+    return reply('revoked', own, revocation(own))
+  end
+  -- The turn may be one that the server had forgotten, and whose real run has since reported its end.
+  local run = own.id == e.id and turn_taken(own)
+  if run then
+    remove_early(own)
+    if own.history then
+      record_run('undone', 0, encode(own))
+    end
+    promote()
+    return refuse('skipped', run)
+  end
+  prolong(own, e.ttl, own.status == 'granted')
+  return reply('held', own)
+end
+
+local function inside_a_holder()
+  for i = 10, #ARGV do
+    if holder(ARGV[i]) then
+      return true
+    end
+  end
+end
+
+-- Returns the reply to a request that no wait could satisfy.
+local function objection()
+  local notice = lock.notices >= now and call('HGET', STATE, 'x:' .. e.id)
+  local run = not turn_under_way(e) and turn_taken(e)
+  if notice then
+    return refuse('dismissed', match(notice, '^%d+ (.*)'))
+  elseif key == 'foreign' and is_data() then
+    return refuse('data')
+  elseif e.turn and (math.abs(clock - now) > MAX_SKEW or e.turn - now > MAX_SKEW) then
+    return refuse('skewed')
+  elseif run then
+    return refuse('skipped', run)
+  elseif ticket == '0' and e.limit > 0 and lock.holders > 0 and lock.limit > 0 and (e.limit ~= lock.limit or e.pool ~= lock.pool) then
+    return refuse('limit', lock.limit, lock.pool)
+  end
+end
+
+local function acquire()
+  local queued, returning = waiter(token), ticket ~= '0'
+  local function admissible()
+    return mode ~= 'peek' and lock.waiters == 0 and fits(e) and not turn_under_way(e) and upgrade()
+  end
+  local in_line = mode == 'queue' and not admissible() and lock.format == 3
+  if in_line and inside_a_holder() and (lock.waiters > 0 or not fits(e)) then
+    return refuse('nested')
+  elseif in_line or e.supersede and admissible() then
+    take_ticket(queued)
+    local newer = e.supersede and supersede()
+    if newer then
+      return refuse('dismissed', 'superseded ' .. newer)
+    end
+  end
+  if in_line then
+    enqueue(queued, returning)
+  end
+
+  local own = promote(in_line and token)
+  if own then
+    return confirm(own)
+  elseif not in_line and admissible() then
+    e.deadline = now + e.ttl
+    admit(e, 'held')
+    return reply('held', e)
+  end
+  local run = mode ~= 'queue' and not e.retry and turn_under_way(e)
+  if run then
+    return refuse('skipped', run)
+  elseif inside_a_holder() then
+    return refuse('nested')
+  elseif mode == 'once' then
+    tally('busy', e)
+  end
+  local lease_ends = lock.holders > 0 and lock.soonest - now or -1
+  return reply(mode == 'queue' and 'waiting' or 'busy', in_line and e,
+    lock.holders, in_line and place_in_queue(returning) or 0, lease_ends, oldest_holder())
+end
+
+if call('EXISTS', RECEIPT) == 1 then
+  return reply('missing') -- held up on the way, and its sender has long moved on
+end
+local own = load(token)
+local result = own and confirm(own) or objection() or acquire()
+save()
+return result

@@ -1,0 +1,2 @@
+-- Touches no key, and answers with the time.
+return {'pong', now}
