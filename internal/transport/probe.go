@@ -1,0 +1,89 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
+)
+
+// probeLife lets the renewals of many leases share one answer.
+const probeLife = 100 * time.Millisecond
+
+// A role is what a replica turns out to be.
+type role int
+
+const (
+	silent   role = iota // or anything else that proves nothing
+	harmless             // still a replica, or loading, or not running
+	promoted
+)
+
+// A probe asks one replica what it is.
+type probe struct {
+	met atomic.Bool
+	// misleading means that the address refused us while the replica was online, as behind a port mapping.
+	misleading atomic.Bool
+
+	mu    sync.Mutex
+	asked clock.Time
+	info  protocol.ServerInfo
+	err   error
+}
+
+func (n *node) probe(addr string) *probe {
+	p, ok := n.probes.Load(addr)
+	if !ok {
+		p, _ = n.probes.LoadOrStore(addr, new(probe))
+	}
+	return p.(*probe)
+}
+
+func (n *node) ask(addr string) (protocol.ServerInfo, error) {
+	p := n.probe(addr)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.asked == 0 || clock.Since(p.asked) > probeLife {
+		ctx, cancel := context.WithTimeout(n.ctx, replicaTimeout)
+		defer cancel()
+		rdb := ClientFor(n.rdb, addr)
+		defer rdb.Close()
+		text, err := rdb.Info(ctx).Result()
+		p.asked, p.info, p.err = clock.Now(), protocol.ParseInfo(text), err
+	}
+	return p.info, p.err
+}
+
+// meet tries each online replica once, to learn whether a refusal from its address would mean anything.
+func (n *node) meet(online []string) {
+	for _, addr := range online {
+		if p := n.probe(addr); !p.met.Swap(true) {
+			go func() {
+				_, err := n.ask(addr)
+				p.misleading.Store(errors.Is(err, syscall.ECONNREFUSED))
+			}()
+		}
+	}
+}
+
+// roleAt returns what the server at addr is to the primary with this run_id.
+func (n *node) roleAt(ctx context.Context, addr, primary string) role {
+	info, err := await(ctx, time.Now().Add(2*replicaTimeout), func(context.Context) (protocol.ServerInfo, error) { return n.ask(addr) })
+	switch {
+	case errors.Is(err, syscall.ECONNREFUSED) && !n.probe(addr).misleading.Load():
+		return harmless
+	case err != nil && fault.CauseOf(err) == fault.Loading, info.Loading, info.Role == "slave":
+		return harmless
+	case info.Role == "master" && info.RunID != primary: // a dialer may lead to the primary whatever address it is given
+		return promoted
+	}
+	return silent
+}
+
+func isReplaced(err error) bool { return errors.Is(err, fault.ErrReplaced) }
