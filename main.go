@@ -21,7 +21,10 @@ import (
 
 func main() {
 	logging.Disable() // go-redis would write into the job's stderr
+	job.SetCover(cmd.Cover)
 	switch {
+	case job.IsKeeper():
+		os.Exit(job.Keep(cmd.Keep))
 	case job.IsGuardian():
 		os.Exit(job.Guard(cmd.RunCleanup))
 	case local.IsServer():

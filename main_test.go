@@ -27,7 +27,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if job.IsGuardian() || local.IsServer() {
+	if job.IsGuardian() || job.IsKeeper() || local.IsServer() {
 		main()
 	}
 	if err := flag.Set("test.parallel", "6"); err != nil { // the scripts mostly wait
@@ -124,13 +124,17 @@ func runScripts(t *testing.T, dir string, start func(redistest.T) (*redistest.Se
 			w.server, env.Values[world{}] = server, w
 			var short redistest.Standalone // the work directory can be too long for a socket's path
 			env.Defer(short.Close)
+			prefix := uuid.NewString()[:8] + ":"
+			if server != nil {
+				server.Settle(prefix)
+			}
 			env.Vars = append(env.Vars,
 				"PATH="+bin+":"+env.Getenv("PATH"),
 				"GORACE=atexit_sleep_ms=0",
 				"RLOCK_CONFIG="+os.DevNull,
-				"RLOCK_CONNECT_TIMEOUT=30s", // for a machine that is busy
+				"RLOCK_CONNECT_TIMEOUT=10s", // for a machine that is busy
 				"RLOCK_LOCAL_DIR="+filepath.Join(short.TempDir(), "local"),
-				"RLOCK_PREFIX="+uuid.NewString()[:8]+":",
+				"RLOCK_PREFIX="+prefix,
 			)
 			env.Vars = append(env.Vars, variables...)
 			return nil
@@ -179,10 +183,12 @@ func terminal(ts *testscript.TestScript, args []string) {
 	fmt.Fprintln(ts.Stdout(), cmd.Wait())
 }
 
+const patience = time.Minute
+
 // await PATTERN COMMAND... repeats a command until its output matches.
 func await(ts *testscript.TestScript, args []string) {
 	pattern := regexp.MustCompile("(?m)" + args[0])
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		_ = ts.Exec(args[1], args[2:]...) // it may well fail until then
 		if pattern.MatchString(ts.ReadFile("stdout")) {
 			return
@@ -243,7 +249,7 @@ func acl(ts *testscript.TestScript, _ []string) {
 	addUser(worldOf(ts).server, scope.InspectorACL())
 }
 
-// proxy start | silence | heal | await | stats acts on a network in front of the server, at $PROXY.
+// proxy start | silence | heal | stats acts on a network in front of the server, at $PROXY.
 func proxy(ts *testscript.TestScript, args []string) {
 	switch w := worldOf(ts); args[0] {
 	case "start":
@@ -253,8 +259,6 @@ func proxy(ts *testscript.TestScript, args []string) {
 		w.proxy.Silence(redistest.BothWays)
 	case "heal":
 		w.proxy.Heal()
-	case "await":
-		redistest.Eventually(w.t, "a connection", func() bool { return w.proxy.Stats().Connections > 0 })
 	case "stats":
 		fmt.Fprintf(ts.Stdout(), "%+v\n", w.proxy.Stats())
 		w.proxy.ResetStats()

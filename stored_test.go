@@ -232,14 +232,13 @@ func TestStoredLiveLocks(t *testing.T) {
 }
 
 func TestStoredQueue(t *testing.T) {
-	r := storedLock(t, "queue", -2*time.Minute) // its waiters had only seconds left
+	r := storedLock(t, "queue", -10*time.Second) // its waiters had only seconds left
 	r.showsAsThen("queue")
 	r.start("acquire", "queue", "--ttl", "1m", "--wait", "forever", "--token", "third")
-	r.await("queue", `"third"`)
-	r.prints(`{"waiters":[{"reason":"first"},{"token":"second","shared":true},{"token":"third"}]}`, "inspect", "queue")
 
-	// The stored waiters listen no more, and are passed over.
+	// The stored waiters come first for as long as their places last.
 	r.exits(0, "release", "queue", "--token", "head")
+	r.exits(75, "run", "queue", "--", "true")
 	r.await("queue", `"holders":[{"token":"third"`)
 }
 

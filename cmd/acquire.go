@@ -3,6 +3,7 @@ package cmd
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
@@ -14,6 +15,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -21,43 +23,51 @@ import (
 type acquireOptions struct {
 	request
 	tokenOptions
+	while int // a pid
 }
 
 // receipt is the JSON of acquire and extend.
 type receipt struct {
-	Name    string    `json:"name"`
-	Token   string    `json:"token"`
-	Fence   int64     `json:"fence,omitempty"`
-	Slot    int       `json:"slot,omitempty"`
-	Expires time.Time `json:"expires"`
+	Name     string    `json:"name"`
+	Token    string    `json:"token"`
+	Fence    int64     `json:"fence,omitempty"`
+	Slot     int       `json:"slot,omitempty"`
+	SlotName string    `json:"slot_name,omitempty"`
+	Expires  time.Time `json:"expires"`
 }
 
 func newAcquire(a *app) *cobra.Command {
 	var o acquireOptions
 	cmd := &cobra.Command{
-		Use:        "acquire NAME --ttl D [flags]",
+		Use:        "acquire NAME (--ttl D | --while PID) [flags]",
 		Short:      "Take a lock, print its token and exit",
 		SuggestFor: []string{"take", "get", "hold", "obtain", "claim"},
 		Long: `Take the lock NAME and print its token, for work that spans several commands
-or CI steps. Nothing renews this lock: it frees itself after --ttl, even if the
-work goes on. Where the work is one command, use run.
+or CI steps. Run each of them with run --token, which renews the lock and stops
+the step if it is lost. Between them, the lock frees itself after --ttl.
+
+With --while, a keeper renews the lock in the background until it is released,
+or until PID and the processes under it have ended. If the lock is lost, the
+keeper stops them. A waiting acquire gives up when its parent process dies.
 
 A --token-file appears only once the lock is ours, and never replaces a file
 that holds another token. Give each job a file of its own.
 
 A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
-		Example: `  token=$(rlock acquire migrate --ttl 10m) || exit
-  rlock release migrate --token "$token"
+		Example: `  # In CI, with the release in a step that always runs
+  rlock acquire staging --ttl 5m --wait 1h --token-file "$PWD/staging.token"
+  rlock run staging --token-file "$PWD/staging.token" -- ./deploy.sh
+  rlock release staging --token-file "$PWD/staging.token"
 
-  # In CI, with the release in a step that always runs
-  rlock acquire staging --ttl 30m --wait 1h --token-file staging.token
-  rlock release staging --token-file staging.token`,
+  # For the rest of a script
+  token=$(rlock acquire migrate --while $$) || exit`,
 		Args:              cobra.MatchAll(oneName(), o.check),
 		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
 		RunE:              a.inSession(o.run),
 	}
 	groupLock.add(cmd, func(flags *pflag.FlagSet) {
-		flags.Var(durationValue(&o.TTL, lock.MinTTL), "ttl", "the lock frees itself after `D` (required)")
+		flags.Var(durationValue(&o.TTL, lock.MinTTL), "ttl", "the lock frees itself `D` after its last renewal")
+		flags.Var(numberValue(&o.while, 1, unbounded), "while", "renew the lock while process `PID` lives")
 		flags.Var(textValue(&o.token), "token", "use `TOKEN`, unique to one job, in place of a UUID")
 		flags.Var(textValue((*string)(&o.file)), "token-file", "save the token in `FILE`")
 	})
@@ -67,18 +77,26 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 }
 
 func (o *acquireOptions) check(_ *cobra.Command, args []string) error {
+	if o.while != 0 {
+		o.TTL = cmp.Or(o.TTL, lock.DefaultTTL)
+	}
 	switch {
+	case o.while != 0 && o.TTL < time.Second:
+		return ui.Usagef("--ttl must be at least 1s with --while")
 	case o.TTL == 0:
 		return ui.Usagef("acquire needs --ttl, since nothing renews its lock").
-			Hint("pass a --ttl longer than the work can take, or let rlock run renew the lock for you")
+			Hint("pass a --ttl that covers the gaps between steps, or have the lock renewed with --while $$")
 	case o.busyExit == 0:
 		return ui.Usagef("acquire refuses --busy-exit 0, which would read as holding the lock").Hint("choose a code from 1 to 255")
 	}
 	o.Detached, o.Token = true, cmp.Or(o.token, uuid.NewString())
+	if o.file != "" {
+		o.Origin = originOf(o.file).String()
+	}
 	return o.complete(args[0])
 }
 
-func (o *acquireOptions) run(ctx context.Context, s *session, args []string) error {
+func (o *acquireOptions) run(ctx context.Context, s *session, args []string) (err error) {
 	name := args[0]
 	if o.file != "" {
 		if err := o.file.checkWritable(o.Token); err != nil {
@@ -87,13 +105,26 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) err
 	} else if o.token == "" && wasClosed(s.Stdout) {
 		return ui.Usagef("stdout is closed, so nobody would get the token").Hint("pass --token-file or --token")
 	}
+	var target job.Process
+	if o.while != 0 {
+		if target, err = job.FindTarget(o.while); err != nil {
+			return ui.Usagef("--while: %v", err)
+		}
+	}
 	signal.Ignore(syscall.SIGPIPE) // we must live to give the lock back
 	s.signals()                    // from before the request: we have no guardian to undo a grant
-	lease, err := s.obtain(ctx, name, o.request)
+	wanted, stop := whileParentLives(ctx)
+	defer stop()
+	lease, err := s.obtain(wanted, name, o.request)
 	if err != nil {
 		return err
+	} else if job.Orphaned() && o.token == "" { // since we last looked
+		return s.withdraw(grant{lease: lease}, exit{code: exitSignal + int(syscall.SIGHUP), reason: errOrphaned})
 	}
-	if err = o.handOver(s, name, lease); err == nil {
+	if err = o.startKeeper(wanted, s, name, target); err == nil {
+		err = o.handOver(s, name, lease)
+	}
+	if err == nil {
 		return nil
 	}
 	// A caller that chose the token has it, and may be at work under it since an earlier call.
@@ -103,12 +134,37 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) err
 	return ui.Problemf(err, "%v, so the lock was given back", err)
 }
 
+var errOrphaned = errors.New("gave up: the process that asked for the lock has ended")
+
+// whileParentLives ends with the process that called us. An orphan would win the lock for nobody, and keep it for its whole TTL.
+func whileParentLives(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case <-job.ParentDied(ctx):
+			cancel(errOrphaned)
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil) }
+}
+
+func (o *acquireOptions) startKeeper(ctx context.Context, s *session, name string, target job.Process) error {
+	if o.while == 0 {
+		return nil
+	}
+	if err := job.StartKeeper(ctx, target, cleanup{names: []string{name}, options: o.Options, tokenFile: o.file}.encode(s.settings)); err != nil {
+		return ui.Problemf(lock.ErrUnavailable, "no keeper could be attached: %v", err)
+	}
+	return nil
+}
+
 // handOver saves the file last, so that a failure leaves none behind.
 func (o *acquireOptions) handOver(s *session, name string, lease *lock.Lease) (err error) {
 	switch {
 	case s.JSON:
 		expires := time.Now().Add(lease.TimeLeft()).UTC().Truncate(time.Millisecond)
-		err = ui.PrintJSON(s.Console, receipt{name, o.Token, lease.Fence(), lease.Slot(), expires})
+		err = ui.PrintJSON(s.Console, receipt{name, o.Token, lease.Fence(), lease.Slot(), lease.SlotName(), expires})
 	case !s.Quiet || o.file == "":
 		err = s.Print(o.Token)
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/rlock-dev/rlock/internal/duration"
@@ -88,3 +89,12 @@ func sortedLabels(c lock.Caller) (labels []string) {
 	}
 	return labels
 }
+
+func describeSurvivors(h lock.Holder) string {
+	if len(h.Survivors) == 0 {
+		return "processes that rlock can neither see nor kill"
+	}
+	return fmt.Sprintf("processes that rlock cannot kill (pid %s on %s)", joinPIDs(h.Survivors), h.Host)
+}
+
+func joinPIDs(pids []int) string { return strings.Trim(fmt.Sprint(pids), "[]") }

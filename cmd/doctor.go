@@ -13,6 +13,7 @@ import (
 
 	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/doctor"
+	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/ui"
 )
 
@@ -51,7 +52,7 @@ func examine(ctx context.Context, s *session, _ []string) error {
 			if len(s.servers) == 1 {
 				break
 			}
-			r.Findings = []doctor.Finding{{Check: "connection", Level: doctor.Warn, Detail: withoutEcho(r.Err), Advice: s.remedies(r.Err)}}
+			r.Findings = []doctor.Finding{{Check: "connection", Level: doctor.Warn, Detail: fault.WithoutEcho(r.Err), Advice: s.remedies(r.Err)}}
 		}
 		if err := s.printFindings(r.Server, r.Findings); err != nil {
 			return err

@@ -47,15 +47,15 @@ func (o *extendOptions) check(*cobra.Command, []string) error {
 
 func (o *extendOptions) run(ctx context.Context, s *session, args []string) error {
 	name := args[0]
-	token, err := o.readToken()
+	token, err := o.requireToken(name)
 	if err != nil {
 		return err
 	}
-	if token == "" {
-		return ui.Problemf(lock.ErrNotHeld, "lock %q is not ours: there is no token in %s", name, o.file).
-			Hint("it was never acquired, or has been released")
-	}
-	holder, err := s.locks.Extend(ctx, name, token, o.ttl)
+	var holder lock.Holder
+	err = s.patiently("still extending", "", func() (err error) {
+		holder, err = s.locks.Extend(ctx, name, token, o.ttl)
+		return err
+	})
 	if errors.Is(err, lock.ErrNotHeld) {
 		return s.explainNotHeld(ctx, name, err)
 	} else if err != nil {
@@ -63,7 +63,7 @@ func (o *extendOptions) run(ctx context.Context, s *session, args []string) erro
 	}
 	s.Stepf("extended %q until %s", name, timestamp(holder.Expires))
 	if s.JSON {
-		return ui.PrintJSON(s.Console, receipt{name, token, holder.Fence, holder.Slot, holder.Expires})
+		return ui.PrintJSON(s.Console, receipt{name, token, holder.Fence, holder.Slot, holder.SlotName, holder.Expires})
 	}
 	return nil
 }

@@ -5,58 +5,80 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/rlock-dev/rlock/internal/config"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
 // explain names the server in an error that is about it, and adds what to do.
 func (s *session) explain(err error) error {
-	if _, explained := errors.AsType[*ui.Problem](err); explained || !errors.Is(err, lock.ErrUnavailable) {
+	if _, explained := errors.AsType[*ui.Problem](err); explained {
+		return err
+	} else if errors.Is(err, lock.ErrNotALock) {
+		return ui.Problemf(err, "%v", err).Hint("choose another name, or keep locks apart from data with --prefix lock:")
+	} else if !errors.Is(err, lock.ErrUnavailable) {
 		return err
 	}
-	p := ui.Problemf(err, "cannot use %s: %s", s.serverNames(), withoutEcho(err))
+	p := ui.Problemf(err, "cannot use %s: %s", s.serverNames(), fault.WithoutEcho(err))
 	p.Hints = s.remedies(err)
 	return p
 }
 
-// withoutEcho cuts off where a server repeats a command that it does not know, as it may be AUTH.
-func withoutEcho(err error) string {
-	text, _, _ := strings.Cut(err.Error(), ", with args beginning with")
-	return text
-}
-
+// remedies assume no more than that the user can change the server's settings somewhere. A hosted one has no CONFIG SET.
 func (s *session) remedies(err error) []string {
-	says := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
-	}
-	switch {
-	case errors.Is(err, lock.ErrEviction):
-		return []string{
-			"make the server safe with: CONFIG SET maxmemory-policy noeviction",
+	for _, r := range []struct {
+		kind  error
+		hints []string
+	}{
+		{lock.ErrEviction, []string{
+			"set its maxmemory-policy to noeviction or a volatile-* one, in redis.conf or the provider's console",
 			"or pass --allow-eviction, and accept that two jobs may overlap when its memory is full",
+		}},
+		{fault.ErrNoWait, []string{"allow the user +wait, or pass --replicas 0 and accept that a failover may lose the lock"}},
+		{fault.ErrReplaced, []string{"point --redis at the new primary, or at a name that follows it"}},
+		{lock.ErrUnconfirmed, []string{"bring the replicas back, or pass --replicas 0 and accept that a failover may lose the lock"}},
+		{fault.ErrActiveActive, []string{"use a database that has one primary"}},
+		{lock.ErrClockSkew, []string{"run NTP on this machine and on the server"}},
+		{lock.ErrStarting, []string{"try again; if this lasts, something keeps flushing or restarting the server"}},
+		{fault.ErrFormat, []string{"another host has a newer rlock; install that version here"}},
+	} {
+		if errors.Is(err, r.kind) {
+			return r.hints
 		}
-	case errors.Is(err, lock.ErrUnconfirmed):
-		return []string{"bring the replicas back, or pass --replicas 0 and accept that a failover may lose the lock"}
-	case s.settings.Local.Value:
+	}
+	if s.settings.Local.Value {
 		return []string{"set " + config.VariableLocalDir + " to keep it in another directory that only you can enter"}
-	case redis.IsAuthError(err) || says("WRONGPASS", "NOAUTH", "ERR AUTH"):
+	}
+	switch fault.CauseOf(err) {
+	case fault.Login:
 		return slices.Concat(s.servers[0].LoginHints, []string{"give the right password in RLOCK_PASSWORD or --password-file, and the user, if any, as redis://USER@HOST"})
-	case says("NOPERM", "ACL", "can't run this command", "can't access"):
-		return []string{"rlock doctor lists the rights that this user lacks; if it is confined to some keys, pass --prefix"}
-	case says("read-only replica"):
+	case fault.KeyDenied:
+		marker := protocol.EscapeGlob(s.settings.Prefix.Value) + protocol.CompanionMark + "*"
+		return []string{
+			"if this user is confined to some keys, pass their start as --prefix",
+			"rlock also keeps one key for all locks; if only that is refused, add this to the user's ACL: ~" + marker,
+		}
+	case fault.Denied:
+		return []string{"rlock doctor lists the rights that this user lacks, and the ACL line that grants them"}
+	case fault.ReadOnly:
 		return []string{"point --redis at the primary, or let Sentinel find it: redis+sentinel://HOST1,HOST2/MASTER"}
-	case says("x509:", "tls:"):
+	case fault.TLS:
 		return []string{
 			"rediss:// needs a server that speaks TLS; pass --tls-ca for a private CA, and --tls-cert and --tls-key if it asks for them",
 			"if its certificate is for another name, pass --tls-server-name NAME; --tls-insecure accepts any, an impostor's too",
 		}
-	case says("OOM "):
+	case fault.Full:
 		return []string{"free some of the server's memory, or raise its maxmemory"}
-	case says("DB index", "SELECT"):
+	case fault.CannotSave:
+		return []string{"the server cannot write to its disk, and refuses writes until it can; its log says why"}
+	case fault.TooManyClients:
+		return []string{"the server has reached its maxclients; close idle connections, or raise that limit"}
+	case fault.Database:
 		return []string{"check the database number at the end of the URL"}
+	case fault.Loading, fault.Unready, fault.Redirected:
+		return []string{"the server is up but not ready; to wait longer for it, raise --connect-timeout"}
 	}
 	return []string{"check that Redis is running at the address in " + s.settings.Redis.Origin + ", and use rediss:// if it needs TLS"}
 }

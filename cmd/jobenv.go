@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"os"
 	"slices"
 	"strconv"
@@ -40,7 +41,7 @@ func jobEnvironment(name string, lease *lock.Lease) []string {
 		env = append(env, variableFence+"="+strconv.FormatInt(lease.Fence(), 10))
 	}
 	if lease.Slot() != 0 {
-		env = append(env, variableSlot+"="+strconv.Itoa(lease.Slot()))
+		env = append(env, variableSlot+"="+cmp.Or(lease.SlotName(), strconv.Itoa(lease.Slot())))
 	}
 	return env
 }

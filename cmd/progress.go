@@ -12,10 +12,12 @@ import (
 
 // progress puts a wait for a lock into words.
 type progress struct {
-	line  *ui.Progress
-	name  string
-	began time.Time
-	news  atomic.Pointer[news]
+	session  *session
+	priority int
+	line     *ui.Progress
+	name     string
+	began    time.Time
+	news     atomic.Pointer[news]
 }
 
 type news struct {
@@ -28,6 +30,10 @@ func (p *progress) hear(queue lock.Queue) { p.news.Store(&news{queue, time.Now()
 func (p *progress) show() {
 	latest := p.news.Load()
 	if latest == nil {
+		p.showTrouble(p.session.obstacle(p.began))
+		return
+	} else if err := p.session.trouble.since(latest.at); err != nil {
+		p.showTrouble(p.session.obstacle(latest.at))
 		return
 	}
 	queue := latest.queue
@@ -36,15 +42,24 @@ func (p *progress) show() {
 	if queue.Place > 0 {
 		place = fmt.Sprintf(", number %d in the queue", queue.Place)
 	}
-	wordings := []string{fmt.Sprintf("waiting for %q (%s%s): %s", p.name, p.waited(), place, describeQueue(queue, true))}
+	if p.priority != 0 {
+		place += fmt.Sprintf(", priority %d", p.priority)
+	}
+	wordings := []string{fmt.Sprintf("waiting for %q (%s%s): %s", queue.Name, p.waited(), place, describeQueue(queue, true))}
 	if holder := queue.Holder; holder != nil { // a narrow terminal gives up all else first
 		wordings = append(wordings,
-			fmt.Sprintf("waiting for %q (%s%s): held by %s", p.name, p.waited(), place, holder.Caller),
+			fmt.Sprintf("waiting for %q (%s%s): held by %s", queue.Name, p.waited(), place, holder.Caller),
 			fmt.Sprintf("waiting %s: held by %s", p.waited(), holder.Caller),
 			fmt.Sprintf("%s, held by %s", p.waited(), holder.Caller),
 		)
 	}
 	p.line.Show(place+describeQueue(queue, false), wordings...)
+}
+
+func (p *progress) showTrouble(obstacle string) {
+	if obstacle != "" {
+		p.line.Show(obstacle, fmt.Sprintf("waiting for %q (%s): %s", p.name, p.waited(), obstacle))
+	}
 }
 
 func (p *progress) end(acquired bool) {
@@ -68,6 +83,9 @@ func describeQueue(queue lock.Queue, withAge bool) string {
 	text := "held by " + queue.Holder.String()
 	if withAge {
 		text += " for " + duration.Format(queue.HeldFor)
+	}
+	if queue.Holder.Survivors != nil {
+		text += ", whose job has " + describeSurvivors(*queue.Holder)
 	}
 	if queue.Holder.Reason != "" {
 		text += fmt.Sprintf(", reason %q", queue.Holder.Reason)

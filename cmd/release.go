@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/textfile"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
@@ -38,17 +39,19 @@ func newRelease(a *app) *cobra.Command {
 		Short:      "Free a lock",
 		SuggestFor: []string{"unlock", "free", "force", "break", "steal", "rm", "remove", "del", "delete", "clear", "kill"},
 		Long: `Free the lock NAME. Exits 76 if the token holds nothing, as when the lock has
-expired. A --token-file is removed afterwards, unless Redis was out of reach;
-with no such file there is nothing to release, and the exit code is 0.
+expired. A --token-file is removed if this lock has known its token. With no
+such file there is nothing to release, and the exit code is 0, unless this
+script did take the lock. A waiter's token takes it out of the queue.
 
 Releasing the lock of a live run stops its job first, and waits for that, so
 the next holder never overlaps with it. --force does so to all present holders,
-or only to --token, and never to a successor.
+or only to --token, and never to a successor. If a job has processes that cannot
+be killed, the lock stays held, and the exit code is 75.
 
 Another client's lock is freed by giving its value as --token, or by --force,
 which shows the key and asks. A key that does not look like a lock is refused.`,
 		Example: `  rlock release migrate --token "$token"
-  rlock release staging --token-file staging.token
+  rlock release staging --token-file "$PWD/staging.token"
   rlock release deploy --force --reason "hung on a dead mount"`,
 		Args:              cobra.MatchAll(oneName(), o.check),
 		ValidArgsFunction: a.completeName(cobra.ShellCompDirectiveNoFileComp),
@@ -82,19 +85,25 @@ func (o *releaseOptions) run(ctx context.Context, s *session, args []string) err
 	case err != nil:
 		return err
 	case token == "" && o.file != "":
-		s.Stepf("nothing to release: there is no token in %s", o.file)
+		s.Stepf("there is no token in %s", o.file)
+		err = s.checkMislaid(ctx, result.Name, o.file)
 	case o.force:
 		result, err = o.takeAway(ctx, s, result.Name, token)
 	default:
-		err = s.withSlowNotice(func() error { return s.locks.Release(ctx, result.Name, token, o.reason) })
+		err = s.revoking(func() error { return s.locks.Release(ctx, result.Name, token, o.reason) })
 		result.Released = err == nil
 	}
 	notHeld := errors.Is(err, lock.ErrNotHeld)
 	if err != nil && !notHeld {
 		return err
 	}
-	if err := o.file.remove(token); err != nil {
-		s.Notef("cannot remove the token file %s: %v", o.file, textfile.WithoutPath(err))
+	// With a mistyped name, the token may still own another lock.
+	if err == nil || errors.Is(err, lock.ErrLapsed) {
+		if err := o.file.remove(token); err != nil {
+			s.Notef("cannot remove the token file %s: %v", o.file, textfile.WithoutPath(err))
+		}
+	} else if o.file != "" && token != "" {
+		s.Notef("%s is kept, since lock %q does not know its token; remove it if the name is right", o.file, result.Name)
 	}
 	if err := result.report(s); err != nil {
 		return err
@@ -119,17 +128,30 @@ func (s *session) explainNotHeld(ctx context.Context, name string, notHeld error
 	return p
 }
 
-// withSlowNotice says why a release is taking its time.
-func (s *session) withSlowNotice(release func() error) error {
-	notice := time.AfterFunc(time.Second, func() { s.Notef("still releasing; a live holder must first stop its job, or run out of time") })
-	defer notice.Stop()
-	return release()
+// revoking says why a release is taking its time, and what to do about a holder that cannot stop.
+func (s *session) revoking(release func() error) error {
+	err := s.patiently("still releasing", "a live holder must first stop its job, or run out of time", release)
+	busy, ok := errors.AsType[*lock.BusyError](err)
+	if !ok {
+		return err
+	}
+	h := busy.Holder
+	p := ui.Problemf(busy, "lock %q is still held: the job of %s has %s", busy.Name, h.Caller, describeSurvivors(*h))
+	if len(h.Survivors) == 0 {
+		return p.Hint("find and end them as root on %s; the lock then frees itself", h.Host)
+	}
+	return p.Hint("on %s, run: sudo kill -KILL %s", h.Host, joinPIDs(h.Survivors)).Hint("the lock then frees itself")
 }
 
 // takeAway frees the lock from the holders that it has now, or only from token if there is one.
 func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token string) (released, error) {
 	nothing := released{Name: name}
 	seen, err := s.locks.Inspect(ctx, name)
+	if fault.IsDialError(err) { // looking gives up at once, but a change is worth waiting for
+		if err = s.patiently("still releasing", "", func() error { return s.locks.Ping(ctx) }); err == nil {
+			seen, err = s.locks.Inspect(ctx, name)
+		}
+	}
 	if err != nil {
 		return nothing, err
 	}
@@ -150,7 +172,7 @@ func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token s
 		s.Notef("lock %q is already free", name)
 		return nothing, nil
 	}
-	if err := s.withSlowNotice(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
+	if err := s.revoking(func() error { return s.locks.Force(ctx, seen, o.reason) }); err != nil {
 		return nothing, err
 	}
 	return released{name, true, seen.Holders, seen.Foreign, seen.Now}, nil

@@ -20,7 +20,7 @@ const forever = time.Duration(math.MaxInt64)
 // request is what run and acquire have in common: how to ask for a lock.
 type request struct {
 	lock.Options
-	wait      time.Duration
+	step      string // the id under which to attach to the lock that Token holds, in place of taking it
 	busyExit  int
 	quietBusy bool // the exit code alone says that the lock is busy
 }
@@ -28,12 +28,15 @@ type request struct {
 func (r *request) addFlags(cmd *cobra.Command) {
 	r.busyExit = exitBusy
 	groupWaiting.add(cmd, func(flags *pflag.FlagSet) {
-		flags.VarP(&parsed[time.Duration]{to: &r.wait, kind: "duration", parse: parseWait}, "wait", "w", "queue for the lock for up to `D`, or \"forever\"")
+		flags.VarP(&parsed[time.Duration]{to: &r.MaxWait, kind: "duration", parse: parseWait}, "wait", "w", "queue for the lock for up to `D`, or \"forever\"")
 		flags.VarP(numberValue(&r.busyExit, 0, 255), "busy-exit", "E", "exit with `N` when the lock is busy")
+		flags.Var(numberValue(&r.Priority, -lock.MaxPriority, lock.MaxPriority), "priority", "wait ahead of those with a lower `N`")
+		flags.BoolVar(&r.Supersede, "supersede", false, "send away earlier waiters that also passed this")
 	})
 	groupLock.add(cmd, func(flags *pflag.FlagSet) {
 		flags.BoolVarP(&r.Shared, "shared", "s", false, "share the lock with other --shared holders")
 		flags.Var(numberValue(&r.Limit, 1, unbounded), "limit", "allow `N` holders, each with a slot from 1 to N")
+		flags.Var(&parsed[[]string]{to: &r.Slots, kind: "strings", parse: parseSlots}, "slots", "a pool with these `NAMES`, such as eu,us,perf")
 		flags.StringVar(&r.Reason, "reason", "", "`TEXT` that inspect and history show")
 		flags.Var(&parsed[map[string]string]{to: &r.Labels, kind: "stringArray", parse: r.withLabel}, "label", "`KEY=VALUE` that inspect shows; may be repeated")
 		flags.StringVar((*string)(&r.Compat), "compat", "", "`KIND` of SETNX/GETSET lock: deadline-ms or deadline-s")
@@ -49,6 +52,13 @@ func parseWait(text string) (time.Duration, error) {
 		return 0, errors.New(err.Error() + `, or "forever"`)
 	}
 	return d, nil
+}
+
+func parseSlots(text string) (names []string, _ error) {
+	for name := range strings.SplitSeq(text, ",") {
+		names = append(names, strings.TrimSpace(name))
+	}
+	return names, nil
 }
 
 func (r *request) withLabel(text string) (map[string]string, error) {

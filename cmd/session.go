@@ -13,6 +13,7 @@ import (
 
 	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/local"
 	"github.com/rlock-dev/rlock/internal/ui"
@@ -27,6 +28,7 @@ type session struct {
 	servers    []connect.Server
 	lockConfig lock.Config
 	locks      *lock.Client
+	trouble    trouble
 	signals    func() <-chan os.Signal // caught from the first call on
 }
 
@@ -64,6 +66,7 @@ func (s *session) configure() {
 		Timeout:       cmp.Or(s.settings.ConnectTimeout.Value, lock.DefaultTimeout),
 		AllowEviction: s.settings.AllowEviction.Value,
 		History:       true,
+		OnTrouble:     s.hearTrouble,
 	}
 	if replicas := s.settings.Replicas; replicas.IsSet() {
 		s.lockConfig.Replicas = cmp.Or(replicas.Value, lock.NoReplicas)
@@ -76,7 +79,7 @@ func (s *session) configure() {
 func (s *session) reportRenewal(_ string, took time.Duration, err error) {
 	// In the background, so that a stderr that nobody reads cannot cost the lease.
 	if err != nil {
-		go s.Stepf("renewal failed after %s: %s", duration.Format(took), withoutEcho(err))
+		go s.Stepf("renewal failed after %s: %s", duration.Format(took), fault.WithoutEcho(err))
 	} else {
 		go s.Stepf("renewed in %s", duration.Format(took))
 	}

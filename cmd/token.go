@@ -12,6 +12,7 @@ import (
 
 	"github.com/rlock-dev/rlock/internal/textfile"
 	"github.com/rlock-dev/rlock/internal/ui"
+	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
 // tokenOptions are the two ways to name a token.
@@ -39,6 +40,16 @@ func (o *tokenOptions) readToken() (string, error) {
 		return "", ui.Usagef("cannot read the token file %s: %v", o.file, err)
 	}
 	return token, nil
+}
+
+// requireToken is readToken for a command that needs the lock.
+func (o *tokenOptions) requireToken(name string) (string, error) {
+	token, err := o.readToken()
+	if err == nil && token == "" {
+		return "", ui.Problemf(lock.ErrNotHeld, "lock %q is not ours: there is no token in %s", name, o.file).
+			Hint("it was never acquired, or has been released")
+	}
+	return token, err
 }
 
 // explainFile words a failure to save the token.

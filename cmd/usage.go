@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"errors"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -63,7 +64,7 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	switch before := cmd.Flags().Args(); {
 	case !cmd.HasParent() && len(before) > 0:
 		return noUnknownCommand(cmd, before)
-	case cmd.Name() == "run" && len(before) > 1:
+	case cmd.Name() == "run" && len(before) > 1 && !slices.Contains(os.Args, "--"):
 		return missingDashes()
 	}
 	if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok {

@@ -3,15 +3,15 @@ package cmd
 import (
 	"context"
 	"errors"
-	"os"
 	"syscall"
 	"time"
 
+	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
-// partingTime is how long an interrupted caller may take to leave the queue.
+// partingTime is how long an interrupted caller may take to give back a lock that came just then.
 const partingTime = time.Second
 
 // errUnsettled means that we were interrupted and Redis has not said how our request ended.
@@ -22,14 +22,12 @@ type grant struct {
 	err   error
 }
 
-// obtain takes the lock as r asks, reports on a long wait, and gives up on a signal.
+// obtain takes the lock as r asks, and reports on a long wait. It gives up on a signal, and when ctx ends.
 func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lease, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	p := &progress{line: s.NewProgress(), name: name, began: time.Now()}
-	if r.busyExit != 0 { // or cron would mail the wait of a call that is to be silent
-		r.Waiting = p.hear
-	}
+	p := &progress{session: s, line: s.NewProgress(), name: name, priority: r.Priority, began: time.Now()}
+	r.Waiting = p.hear
 	answer := make(chan grant, 1)
 	go func() {
 		lease, err := s.acquire(ctx, name, r)
@@ -42,63 +40,59 @@ func (s *session) obtain(ctx context.Context, name string, r request) (*lock.Lea
 	for {
 		select {
 		case <-tick.C:
-			p.show()
+			if r.busyExit != 0 { // or cron would mail the wait of a call that is to be silent
+				p.show()
+			}
 		case g := <-answer:
 			p.end(g.err == nil)
-			if busy, ok := errors.AsType[*lock.BusyError](g.err); ok {
+			if ctx.Err() != nil {
+				return nil, s.withdraw(g, exit{code: exitSignal + int(syscall.SIGHUP), reason: context.Cause(ctx)})
+			} else if busy, ok := errors.AsType[*lock.BusyError](g.err); ok {
 				return nil, s.busy(busy, r)
-			}
-			if g.err == nil {
+			} else if g.err == nil {
 				s.Stepf("acquired %q with fence %d", name, g.lease.Fence())
 			}
 			return g.lease, g.err
 		case sig := <-signals:
 			p.end(false)
 			cancel()
-			return nil, withdraw(sig.(syscall.Signal), answer, signals)
+			return nil, s.withdraw(<-answer, exit{code: exitSignal + int(sig.(syscall.Signal)), signal: sig.(syscall.Signal)})
 		}
 	}
 }
 
 func (s *session) acquire(ctx context.Context, name string, r request) (*lock.Lease, error) {
-	if r.wait > 0 {
-		waiting, cancel := context.WithTimeout(ctx, r.wait)
-		defer cancel()
-		lease, err := s.locks.Acquire(waiting, name, r.Options)
-		// A wait may be over before the lock was looked at, which is neither busy nor an outage.
-		tooShort := errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, lock.ErrBusy) && !errors.Is(err, lock.ErrUnavailable)
-		if !tooShort && !errors.Is(err, lock.ErrStarting) {
-			return lease, err
-		}
+	switch {
+	case r.step != "":
+		return s.locks.Attach(ctx, name, lock.Step{
+			ID: r.step, Token: r.Token, TTL: r.TTL, Grace: r.Grace, MaxWait: r.MaxWait, Within: r.Within, Waiting: r.Waiting,
+		})
+	case r.MaxWait > 0:
+		return s.locks.Acquire(ctx, name, r.Options)
 	}
 	return s.locks.TryAcquire(ctx, name, r.Options)
 }
 
-// withdraw lets a cancelled request leave the queue, or give back a lock that came just then.
-// Nothing interrupts a call to a silent server, so it does not wait for long.
-func withdraw(sig syscall.Signal, answer <-chan grant, signals <-chan os.Signal) error {
-	gone := make(chan struct{})
-	go func() {
-		defer close(gone)
-		if g := <-answer; g.err == nil {
-			_ = g.lease.Finish(context.Background(), lock.Outcome{Unstarted: true}) // or it lapses
-		}
-	}()
-	end := exit{code: exitSignal + int(sig), signal: sig}
-	select {
-	case <-gone:
-		return end
-	case <-signals:
-	case <-time.After(partingTime):
+// withdraw sees a cancelled request out of the queue, or gives back a lock that came just then.
+func (s *session) withdraw(g grant, end exit) error {
+	if g.err == nil {
+		ctx, cancel := context.WithTimeout(context.Background(), partingTime)
+		defer cancel()
+		_ = g.lease.Finish(ctx, lock.Outcome{Unstarted: true}) // Close tells
 	}
-	end.reason = errUnsettled
+	if s.locks.Close() != nil {
+		end.reason = errUnsettled
+	}
 	return end
 }
 
 func (s *session) busy(busy *lock.BusyError, r request) error {
-	p := ui.Problemf(busy, "lock %q is busy: %s", busy.Name, describeQueue(busy.Queue, true)).
-		Hint("look closer with: %s", s.suggest("inspect", busy.Name))
-	if r.wait == 0 {
+	p := ui.Problemf(busy, "lock %q is busy: %s", busy.Name, describeQueue(busy.Queue, true))
+	if busy.DismissedBy != nil {
+		p = ui.Problemf(busy, "%v%s", busy, describePurpose(*busy.DismissedBy))
+	}
+	p = p.Hint("look closer with: %s", s.suggest("inspect", busy.Name))
+	if r.MaxWait == 0 {
 		p = p.Hint("to queue for it, add --wait 5m or --wait forever")
 	}
 	if r.busyExit == 0 || r.quietBusy {
@@ -106,4 +100,37 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 		return exit{code: r.busyExit}
 	}
 	return exit{code: r.busyExit, reason: p}
+}
+
+// release keeps trying while the lease lasts, or until a signal comes. It returns an
+// error only if the lock was lost: one that is left to lapse did cover the job.
+func (s *session) release(ctx context.Context, name string, lease *lock.Lease, outcome lock.Outcome) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A signal that comes with the job's end is meant for the job, so the first moments are safe from it.
+	listening := time.AfterFunc(100*time.Millisecond, func() {
+		select {
+		case <-s.signals():
+			cancel()
+		case <-ctx.Done():
+		}
+	})
+	defer listening.Stop()
+	err := s.patiently("still releasing the lock, for as long as its lease lasts", "", func() error {
+		for {
+			err := lease.Finish(ctx, outcome)
+			if errors.Is(err, lock.ErrLost) || !fault.Retryable(err) || ctx.Err() != nil || lease.TimeLeft() == 0 {
+				return err
+			}
+		}
+	})
+	switch {
+	case errors.Is(err, lock.ErrLost):
+		return err
+	case err != nil:
+		s.Complain(ui.Problemf(err, "could not release lock %q, which will lapse by itself: %s", name, fault.WithoutEcho(err)))
+	default:
+		s.Stepf("released %q", name)
+	}
+	return nil
 }

@@ -253,7 +253,7 @@ func (s *scene) expectUndisturbed() {
 	s.succeed(s.rival)
 }
 
-func isScript(c redistest.Command) bool  { return c.Is("eval", "evalsha") }
+func isScript(c redistest.Command) bool  { return c.Is("eval", "evalsha") && c[2] != "1" } // not the epoch marker's
 func isRenewal(c redistest.Command) bool { return isScript(c) && c[2] == "2" } // keys
 func isRelease(c redistest.Command) bool { return isScript(c) && slices.Contains(c, "end") }
 

@@ -69,7 +69,7 @@ func TestLostReply(t *testing.T) {
 				s.hold(stubborn, "--connect-timeout=15s") // half of which it waits for a reply
 				s.queueRival()
 				s.expectUndisturbed()
-				if !trap.Sprung() || s.holder.said() != "" {
+				if !trap.Sprung() || how != "in silence" && s.holder.said() != "" {
 					t.Errorf("a reply was lost: %t; rlock said %q", trap.Sprung(), s.holder.said())
 				}
 			})

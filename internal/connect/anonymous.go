@@ -4,10 +4,11 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/fault"
 )
 
 // anonymous is the hook for a client with no credentials. It skips HELLO, which would
@@ -52,7 +53,7 @@ func explain(ctx context.Context, err error, send func(redis.Cmder) error, faile
 }
 
 func unauthenticated(err error) bool {
-	return refusal(err) && strings.Contains(err.Error(), "Protocol error: unauthenticated")
+	return fault.CauseOf(err) == fault.Login
 }
 
 const errNoAuth = serverError("NOAUTH Authentication required.")

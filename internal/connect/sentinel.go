@@ -2,13 +2,13 @@ package connect
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/fault"
 )
 
 // A group keeps a plain client pointed at the primary that its sentinels name.
@@ -113,7 +113,7 @@ func (g *group) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 		if a.err == nil {
 			return g.dialPrimary(ctx)
 		}
-		if failure == nil || refusal(a.err) { // says more than a sentinel that is down
+		if failure == nil || fault.CauseOf(a.err).IsReply() { // says more than a sentinel that is down
 			failure = a.err
 		}
 	}
@@ -156,22 +156,16 @@ func (g *group) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Proces
 // notice reacts to the outcome of a call that began on route r, so that the next
 // call need not find out the same on another idle connection.
 func (g *group) notice(r *route, err error) {
-	switch {
-	case refusal(err) && strings.Contains(err.Error(), "READONLY "): // not at the start, from a script on 6.2
+	switch cause := fault.CauseOf(err); {
+	case cause == fault.ReadOnly:
 		g.mu.Lock()
 		defer g.mu.Unlock()
 		if g.route == r {
 			g.reroute(r.addr)
 		}
-	case err != nil && !refusal(err):
+	case err != nil && !cause.IsReply():
 		ctx, abandon := context.WithCancel(context.Background())
 		abandon()
 		g.poll(ctx)
 	}
-}
-
-// refusal reports whether err is a server's reply, not a failure to reach it.
-func refusal(err error) bool {
-	_, ok := errors.AsType[redis.Error](err)
-	return ok
 }

@@ -18,7 +18,6 @@ func (s *Store) AdmitLoss() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.forgot = time.Now()
-	s.started = s.forgot
 }
 
 // intercept sees every command before miniredis does, also those of scripts. The caller holds s.mu.
@@ -41,8 +40,7 @@ func (s *Store) info(names []string) string {
 		intact = 1
 	}
 	sections := []struct{ name, fields string }{
-		{"Server", fmt.Sprintf("redis_mode:local\r\nprocess_id:%d\r\nrun_id:%s\r\nrlock_intact:%d\r\nuptime_in_seconds:%d\r\n",
-			os.Getpid(), s.runID, intact, time.Since(s.started)/time.Second)},
+		{"Server", fmt.Sprintf("redis_mode:local\r\nprocess_id:%d\r\nrun_id:%s\r\nrlock_intact:%d\r\n", os.Getpid(), s.runID, intact)},
 		{"Memory", "maxmemory:0\r\nmaxmemory_policy:noeviction\r\n"},
 		{"Replication", "role:master\r\nconnected_slaves:0\r\n"},
 	}

@@ -22,12 +22,11 @@ type Store struct {
 	runID  string
 	forgot time.Time // when it last may have forgotten a holder; zero if never
 
-	started time.Time // as INFO tells it
 }
 
 // New returns an empty store, which vouches that it has forgotten no holder.
 func New() (*Store, error) {
-	s := &Store{redis: miniredis.NewMiniRedis(), runID: rand.Text(), started: time.Now().Add(-time.Minute)}
+	s := &Store{redis: miniredis.NewMiniRedis(), runID: rand.Text()}
 	conn, err := s.redis.Dial() // the one way to start it with no TCP listener
 	if err != nil {
 		return nil, err

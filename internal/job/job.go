@@ -58,7 +58,6 @@ type Result struct {
 	Lost      bool           // the lease or the guardian gave out before the job was over
 	Unstarted bool           // it was Lost before COMMAND could start
 	TimedOut  bool           // Spec.Timeout stopped the job
-	Survivors bool           // never set: Run waits for survivors
 }
 
 func (r *Result) endBy(sig syscall.Signal) {

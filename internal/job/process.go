@@ -51,7 +51,7 @@ var firstParent = os.Getppid()
 func ParentDied(ctx context.Context) <-chan struct{} {
 	died := make(chan struct{})
 	go func() {
-		for os.Getppid() == firstParent {
+		for !Orphaned() {
 			select {
 			case <-time.After(pollTime):
 			case <-ctx.Done():
@@ -62,6 +62,9 @@ func ParentDied(ctx context.Context) <-chan struct{} {
 	}()
 	return died
 }
+
+// Orphaned reports whether the process that started this one has ended.
+func Orphaned() bool { return os.Getppid() != firstParent }
 
 // Machine says what this machine lacks for supervising a job. A nil error means that the part works.
 type Machine struct {

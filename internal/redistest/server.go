@@ -30,6 +30,7 @@ type Server struct {
 	args     []string
 	process  *process // nil while it is down
 	snapshot []byte
+	launches int
 	infoName string // of the INFO command
 }
 
@@ -112,6 +113,7 @@ func newServer(t T, network, addr, config string, args []string) *Server {
 
 func (s *Server) launch() (err error) {
 	s.t.Helper()
+	s.launches++
 	s.process, err = spawn(s.t, s.dir, s.args)
 	return err
 }
@@ -194,15 +196,6 @@ func (s *Server) Info(field string) string {
 	_, rest, _ := strings.Cut(s.text(s.infoName), "\n"+field+":")
 	value, _, _ := strings.Cut(rest, "\r")
 	return value
-}
-
-// WaitSettled waits out the first seconds of uptime, in which no lock is granted.
-func (s *Server) WaitSettled() {
-	s.t.Helper()
-	Eventually(s.t, s.Addr+" to settle", func() bool {
-		uptime, _ := strconv.Atoi(s.Info("uptime_in_seconds"))
-		return uptime >= 3
-	})
 }
 
 // Kill ends the server without warning, if it is running.

@@ -35,12 +35,12 @@ var thisProcess = sync.OnceValue(func() Caller {
 	return self
 })
 
-var plainDetails = sync.OnceValue(func() string { return thisProcess().encode() })
+var plainCaller = sync.OnceValue(func() string { return thisProcess().encode() })
 
-// details describes this process as it is stored in an entry.
-func details(command, reason string, labels map[string]string) string {
+// encodeCaller describes this process as it is stored in an entry.
+func encodeCaller(command, reason string, labels map[string]string) string {
 	if command == "" && reason == "" && len(labels) == 0 {
-		return plainDetails()
+		return plainCaller()
 	}
 	self := thisProcess()
 	self.Command, self.Reason, self.Labels = cmp.Or(command, self.Command), reason, labels
@@ -62,4 +62,9 @@ func parseCaller(text string) *Caller {
 		c.Labels = map[string]string{}
 	}
 	return &c
+}
+
+// callerOf returns an empty Caller for such text.
+func callerOf(text string) Caller {
+	return *cmp.Or(parseCaller(text), &Caller{Labels: map[string]string{}})
 }

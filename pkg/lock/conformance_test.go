@@ -102,6 +102,7 @@ func TestConformance(t *testing.T) {
 			for _, rule := range rules {
 				if rule.onQuorum || name != "quorum" {
 					t.Run(rule.name, func(t *testing.T) {
+						t.Parallel() // each prefix has a first epoch to sit out
 						config := lock.Config{Prefix: "app*[" + uuid.NewString() + ":", History: true}
 						rule.check(t, open(t, config), open(t, config))
 					})
@@ -264,11 +265,9 @@ func pool(t *testing.T, a, b client) {
 }
 
 func oncePerPeriod(t *testing.T, a, b client) {
-	daily := lock.Options{OncePer: 24 * time.Hour}
 	lease := a.hold("daily", daily)
 	b.refused("daily", daily, lock.ErrNotDue)
-	info := b.info("daily")
-	equal(t, "next run due after", info.NextDue.Sub(info.Holders[0].Since), 24*time.Hour)
+	equal(t, "next turn", b.info("daily").NextDue.Unix(), today.End.Unix())
 	release(t, lease)
 	b.refused("daily", daily, lock.ErrNotDue)
 	equal(t, "history", b.story("daily"), "run=0 skipped×2")

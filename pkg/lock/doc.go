@@ -8,6 +8,8 @@
 //		return report(ctx, lease.Fence())
 //	})
 //
+// Package connect makes a Client from a URL, and package locktest makes one that needs no Redis.
+//
 // # Holding a lock
 //
 // [Client.Acquire] waits in a first-come queue and [Client.TryAcquire] does not.
@@ -16,17 +18,25 @@
 // overlaps with the next holder's. Work that cannot be stopped in time should
 // pass [Lease.Fence] to whatever it writes to.
 //
-// Callers of one Client that want the same exclusive lock first line up inside it,
-// for at most 25ms. Until then [Client.Inspect] does not show them, and a caller
-// of another Client may get ahead.
+// [Options] turn a lock into a shared one or a pool of slots, take several at once,
+// or grant it once for each [Turn]. They can also detach it, so that other processes
+// can [Client.Attach] to it, [Client.Extend] it and [Client.Release] it by its token.
 //
-// [Options] turn a lock into a shared one, a pool of slots or a once-per-period
-// guard, or detach it so that another process can [Client.Extend] and
-// [Client.Release] it by token.
+// # Callers of one Client
+//
+// Callers that wait for the same exclusive lock, on the same terms, line up inside their Client
+// behind one entry in Redis. For 25ms after a grant, a release passes the lock to the next of them
+// with no round trip. The Client then gives it back, and queues behind the others. So each Client's
+// callers are served in order, and Clients take turns.
+//
+// Such leases share a token, but each has its own context and a higher fence. A release that passes
+// the lock on does not ask Redis, so a loss in those 25ms is reported only to the lease that is current
+// when the Client hears of it. A caller keeps out of the line, and has every grant and release
+// confirmed, if it sets [Options.Token] or [Options.Waiting], or if its Client has [Config.History].
 //
 // # Looking after locks
 //
-// [Client.Inspect], [Client.List] and [Client.History] only read.
+// [Client.Inspect], [Client.List], [Client.Status] and [Client.History] only read.
 // [Client.Force] frees a lock without letting two holders overlap.
 //
 // # Servers
@@ -36,7 +46,8 @@
 // The key of a held lock is the classic SET NX PX string, so clients that follow
 // that convention and this package exclude each other.
 //
-// A context that ends does not interrupt a script that is on its way to a silent
-// server; half of [Config.Timeout] does. The calls that only read obey their
-// context's deadline if the go-redis client has ContextTimeoutEnabled.
+// A server that is new to rlock, or has lost its data, grants nothing for two seconds.
+//
+// Every call returns when its context ends, and undoes in the background what it may have begun.
+// The context's values reach go-redis hooks. Calls that share a pipeline give those of the first.
 package lock

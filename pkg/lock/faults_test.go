@@ -21,8 +21,8 @@ func TestUnreachableIsNeverBusy(t *testing.T) {
 	dead.Kill()
 	silent, proxy := proxied(t, lock.Config{Timeout: 300 * time.Millisecond})
 	proxy.Silence(redistest.BothWays)
-	for _, c := range []client{dial(t, lock.Config{}, dead.URL()), silent} {
-		_, err := c.Acquire(t.Context(), name, exclusive)
+	for _, c := range []client{dial(t, lock.Config{Timeout: 300 * time.Millisecond}, dead.URL()), silent} {
+		_, err := c.TryAcquire(t.Context(), name, exclusive)
 		is(t, err, lock.ErrUnavailable)
 		equal(t, "passes for busy or a time-out", errors.Is(err, lock.ErrBusy) || errors.Is(err, context.DeadlineExceeded), false)
 	}
@@ -302,38 +302,6 @@ func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
 	c.hold("job", exclusive)
 }
 
-func TestSlowLoadLetsTheHolderStopFirst(t *testing.T) {
-	t.Parallel()
-	server := settled(t, "--key-load-delay", "200000", "--rdbcompression", "no")
-	for i := range 20 { // four seconds' worth; a loading server answers once every 2 MiB
-		server.Do("set", strconv.Itoa(i), strings.Repeat("x", 2<<20))
-	}
-	server.Save()
-	lease := dial(t, lock.Config{}, server.URL()).hold("job", exclusive)
-	rival := dial(t, lock.Config{}, server.URL()).enqueue("job", exclusive)
-	server.RestartFromSnapshot()
-	rival.granted()
-	is(t, context.Cause(lease.Context()), lock.ErrLost)
-}
-
-func TestNoReclaimWithoutARestartOrAfterItsWindow(t *testing.T) {
-	t.Parallel()
-	server := settled(t)
-	proxy := redistest.NewProxy(t, server.Addr)
-	c := dial(t, lock.Config{}, proxy.URL())
-	flushed := c.hold("job", exclusive)
-	server.Do("flushdb")
-	_ = loses(t, flushed)
-	equal(t, "time left", flushed.TimeLeft(), 0)
-
-	late := c.hold("job", exclusive)
-	proxy.Silence(redistest.BothWays)
-	server.Restart()
-	server.WaitSettled()
-	proxy.Heal()
-	_ = loses(t, late)
-}
-
 func TestWaitThatEndsInTheRestartWindowIsNotBusy(t *testing.T) {
 	t.Parallel()
 	c := dial(t, lock.Config{}, redistest.Start(t).URL())
@@ -357,16 +325,4 @@ func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	release(t, lease)
 	ok(t, c.Release(t.Context(), "detached", token, ""))
 	equal(t, "locks left", len(c.names("")), 0)
-}
-
-func TestEvictingServerRefusesOnlyNewGrants(t *testing.T) {
-	t.Parallel()
-	server := settled(t, "--maxmemory", "100mb", "--maxmemory-policy", "volatile-lru")
-	token := dial(t, lock.Config{AllowEviction: true}, server.URL()).hold("job", detached).Token()
-	c := dial(t, lock.Config{}, server.URL())
-	c.refused("other", exclusive, lock.ErrEviction)
-	_, err := c.Extend(t.Context(), "job", token, 0)
-	ok(t, err)
-	c.refused("other", exclusive, lock.ErrEviction)
-	ok(t, c.Release(t.Context(), "job", token, ""))
 }

@@ -5,72 +5,82 @@ import (
 	"context"
 	"time"
 
-	"github.com/google/uuid"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
+	"github.com/rlock-dev/rlock/internal/transport"
 )
 
 // Force takes a lock from the holders in seen, which [Client.Inspect] returned, and never from
-// a successor. To spare some holders, remove them from seen first. As with [Client.Release],
-// a live holder is told and stops its work before the lock is free.
+// a successor. To spare some holders, remove them from seen first.
+//
+// A live holder is told, and stops its work before the lock is free. Force waits for that, at most one lease.
+// If the holder then still has [Holder.Survivors], the lock stays held, and the error is a [BusyError].
 //
 // Another client's key is deleted if it is unchanged, and refused with [ErrInvalid] unless it
 // is [Foreign.Removable]. If none of what was seen is left, the error matches [ErrNotHeld].
 func (c *Client) Force(ctx context.Context, seen Info, reason string) error {
-	if err := cmp.Or(checkName(seen.Name), checkDetails(len(reason))); err != nil {
+	if err := cmp.Or(checkName(seen.Name), checkDetails(len(reason)), c.usable(ctx)); err != nil {
 		return err
 	}
-	var evicted bool
+	var deleted bool
 	if seen.Foreign != nil {
 		var err error
-		if evicted, err = c.evict(ctx, seen.Name, reason, seen.Foreign); err != nil {
+		if deleted, err = c.deleteForeign(ctx, seen.Name, reason, seen.Foreign); err != nil {
 			return err
 		}
 	}
-	revoked, err := c.revoke(ctx, seen.Name, reason, seen.Holders)
-	if err == nil && !revoked && !evicted {
-		return errorOf(ErrNotHeld, "lock %q is no longer held as it was seen", seen.Name)
+	status, err := c.revoke(ctx, seen.Name, reason, seen.Holders)
+	if err == nil && status != protocol.Released && !deleted {
+		return fault.Errorf(ErrNotHeld, "lock %q is no longer held as it was seen", seen.Name)
 	}
 	return err
 }
 
+// survivorNews is how long after its lease a holder may take to say that it has survivors.
+const survivorNews = 2 * time.Second
+
 // revoke tells all the holders first, so that they stop together, and then waits until they have gone.
-func (c *Client) revoke(ctx context.Context, name, reason string, holders []Holder) (freed bool, err error) {
-	note := details("", reason, nil)
-	stopping := make(map[string]Holder, len(holders)) // by the id of our call
+// The status is Released if it freed any of them.
+func (c *Client) revoke(ctx context.Context, name, reason string, holders []Holder) (status protocol.Status, err error) {
+	by := encodeCaller("", reason, nil)
+	stopping := make(map[protocol.Revoke]time.Time, len(holders)) // each with the end of its lease, once known
 	for _, h := range holders {
-		stopping[uuid.NewString()] = h
+		stopping[protocol.Revoke{Call: c.newCall(name), Token: h.Token, Grant: h.id, By: by, Recorded: c.config.History}] = time.Time{}
 	}
-	for pause := 10 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
-		for id, h := range stopping {
-			r, err := c.operate(ctx, revokeScript, name, id, func(s *server) []any {
-				return []any{h.Token, h.id, note, c.config.History, s.receiptLife()}
-			})
-			if err != nil {
-				return freed, err
-			}
-			freed = freed || r.status != statusMissing
-			if r.status != statusRevoking {
-				delete(stopping, id)
+	status = protocol.Missing
+	for pause := 2 * time.Millisecond; ; pause = min(2*pause, 200*time.Millisecond) {
+		for op, due := range stopping {
+			r, err := c.store.Run(ctx, op)
+			switch {
+			case err != nil:
+				return status, err
+			case r.Status != protocol.Revoking:
+				delete(stopping, op)
+				if status != protocol.Released {
+					status = r.Status
+				}
+			case due.IsZero():
+				status, stopping[op] = protocol.Released, time.Now().Add(millis(r.Entry.Deadline-r.Now)+survivorNews)
+			case time.Now().After(due) && r.Entry.Survivors != "":
+				r.Entry.Token = op.Token
+				return status, &BusyError{Name: name, Queue: Queue{Name: name, Holders: 1, Holder: new(holderOf(r.Entry)), HeldFor: millis(r.Now - r.Entry.Since)}}
 			}
 		}
 		if len(stopping) == 0 {
-			return freed, nil
+			return status, nil
 		}
-		if err := sleep(ctx, pause); err != nil {
-			return freed, err
+		if err := transport.Sleep(ctx, pause); err != nil {
+			return status, err
 		}
 	}
 }
 
-func (c *Client) evict(ctx context.Context, name, reason string, key *Foreign) (bool, error) {
+func (c *Client) deleteForeign(ctx context.Context, name, reason string, key *Foreign) (bool, error) {
 	if !key.Removable() {
-		return false, errorOf(ErrInvalid, "key %q is a %s that does not look like a lock, and may be an application's data", name, key.Type)
+		return false, fault.Errorf(ErrNotALock, "key %q is a %s that does not look like a lock, and may be an application's data", name, key.Type)
 	}
-	r, err := c.operate(ctx, evictScript, name, uuid.NewString(), func(s *server) []any {
-		args := []any{key.Type, details("", reason, nil), c.config.History, s.receiptLife()}
-		for _, part := range key.content {
-			args = append(args, part)
-		}
-		return args
+	r, err := c.store.Run(ctx, protocol.DeleteForeign{
+		Call: c.newCall(name), Type: key.Type, Content: key.content, By: encodeCaller("", reason, nil), Recorded: c.config.History,
 	})
-	return r.status == statusReleased, err
+	return r.Status == protocol.Released, err
 }

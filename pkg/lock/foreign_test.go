@@ -120,11 +120,11 @@ func TestDataIsNeverFreedOrReadWhole(t *testing.T) {
 	proxy.Record()
 	for _, command := range [][]any{
 		{"rpush", name, "a"}, {"sadd", name, "a"}, {"hset", name, "user", "ann"}, {"hset", name, "mode", "read"},
-		{"hset", name, redissonOwner, long}, {"set", name, long},
+		{"zadd", name, 1, "a"}, {"set", name, long},
 	} {
 		ok(t, rdb.Do(t.Context(), command...).Err())
 		before := rdb.Dump(t.Context(), name).Val()
-		c.refused(name, lock.Options{Compat: lock.DeadlineMillis}, lock.ErrBusy)
+		c.refused(name, lock.Options{Compat: lock.DeadlineMillis}, lock.ErrNotALock)
 		is(t, c.Force(t.Context(), c.info(name), ""), lock.ErrInvalid)
 		is(t, c.Release(t.Context(), name, long[:lock.MaxTokenBytes], ""), lock.ErrNotHeld)
 		equal(t, "listed", len(c.names(name+"*")), 0)

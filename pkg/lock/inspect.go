@@ -4,206 +4,180 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/rlock-dev/rlock/internal/protocol"
+	"github.com/rlock-dev/rlock/internal/store"
 )
-
-// inspectBatch is how many locks are read in one pipeline.
-const inspectBatch = 500
 
 // Inspect returns who holds a lock and who waits for it. It runs no script and
 // writes nothing, so a read-only user may call it.
 func (c *Client) Inspect(ctx context.Context, name string) (Info, error) {
-	if err := checkName(name); err != nil {
-		return Info{}, err
-	}
-	infos, err := c.inspect(ctx, []string{name})
+	state, err := c.readOne(ctx, name, store.Parts{Queue: true, Key: true})
 	if err != nil {
 		return Info{}, err
 	}
-	return infos[0], nil
+	return infoOf(name, &state), nil
 }
 
-func (c *Client) inspect(ctx context.Context, names []string) ([]Info, error) {
-	views, err := gather(ctx, c.servers, func(ctx context.Context, s *server) (infos []Info, err error) {
-		err = s.read(ctx, func(ctx context.Context) error {
-			infos, err = c.inspectOn(ctx, s.reader(), names)
-			return err
-		})
-		return infos, err
-	})
+func (c *Client) readOne(ctx context.Context, name string, parts store.Parts) (protocol.State, error) {
+	if err := cmp.Or(checkName(name), c.usable(ctx)); err != nil {
+		return protocol.State{}, err
+	}
+	states, err := c.store.Read(ctx, []protocol.Keys{c.keys(name)}, parts)
 	if err != nil {
-		return nil, err
+		return protocol.State{}, err
 	}
-	if len(c.servers) > 1 {
-		for i := range names {
-			views[0][i] = c.consensus(views, i)
-		}
-	}
-	return views[0], nil
+	return states[0], nil
 }
 
-// reading is the commands that read one lock.
-type reading struct {
-	state, waiters *redis.MapStringStringCmd
-	kind           *redis.StatusCmd
-	ttl            *redis.DurationCmd
-	value          *redis.StringCmd
+// State says whether a lock is in use, and by what kind of client.
+type State string
+
+// The states of a lock.
+const (
+	StateFree    State = "free"
+	StateHeld    State = "held"
+	StateForeign State = "foreign" // its key is another client's
+)
+
+// Info is a lock as it was at one moment. Its times are on Redis's clock, but for those of turns.
+type Info struct {
+	Name     string    `json:"name"`
+	State    State     `json:"state"`
+	Holders  []Holder  `json:"holders"` // oldest first
+	Waiters  []Request `json:"waiters"` // next first
+	Foreign  *Foreign  `json:"foreign,omitempty"`
+	LastTurn *Event    `json:"last_turn,omitempty"` // the latest run that had a turn
+	NextDue  time.Time `json:"next_due,omitzero"`   // when the turn after that one begins
+	Now      time.Time `json:"-"`
 }
 
-func (c *Client) inspectOn(ctx context.Context, rdb redis.Cmdable, names []string) ([]Info, error) {
-	pipe := rdb.Pipeline()
-	readings := make([]reading, len(names))
-	for i, name := range names {
-		k := c.keys(name)
-		readings[i] = reading{
-			state: pipe.HGetAll(ctx, k.state), waiters: pipe.HGetAll(ctx, k.waiters),
-			kind: pipe.Type(ctx, k.lock), ttl: pipe.PTTL(ctx, k.lock), value: pipe.GetRange(ctx, k.lock, 0, MaxTokenBytes),
-		}
-	}
-	now, err := readAll(ctx, pipe)
-	if err != nil {
-		return nil, err
-	}
-	infos := make([]Info, len(names))
-	for i, name := range names {
-		if infos[i], err = readings[i].info(name, now); err != nil {
-			return nil, err
-		}
-		if key := infos[i].Foreign; key != nil && key.Type == "hash" {
-			if err := key.readHash(ctx, rdb, c.keys(name).lock); err != nil {
-				return nil, err
-			}
-		}
-	}
-	return infos, nil
+// Request is someone's call for a lock.
+type Request struct {
+	Token string `json:"token"`
+	Caller
+	Since     time.Time `json:"since"`
+	Shared    bool      `json:"shared,omitempty"`
+	Limit     int       `json:"limit,omitempty"`
+	Detached  bool      `json:"detached,omitempty"`
+	Priority  int       `json:"priority,omitempty"`
+	Supersede bool      `json:"supersede,omitempty"`
+	// Behind is how many callers of the same Client were waiting behind this one when it last said.
+	Behind int    `json:"behind,omitempty"`
+	Origin string `json:"-"`
 }
 
-// readAll runs a pipeline of reads, and returns Redis's time, or ours if the user may not ask.
-// A key of an unexpected type is no failure: finding that out is part of looking.
-func readAll(ctx context.Context, pipe redis.Pipeliner) (time.Time, error) {
-	clock := pipe.Time(ctx)
-	commands, failure := pipe.Exec(ctx)
-	for _, command := range commands {
-		switch err := command.Err(); {
-		case err == nil:
-		case redis.HasErrorPrefix(err, "WRONGTYPE") || command == clock && redis.IsPermissionError(err):
-			failure = nil
-		default:
-			return time.Time{}, err
-		}
-	}
-	if clock.Err() != nil {
-		return time.Now().UTC(), failure
-	}
-	return clock.Val().UTC(), failure
+// Holder is a request that was granted. Since is when.
+type Holder struct {
+	Request
+	Fence    int64     `json:"fence,omitempty"`
+	Slot     int       `json:"slot,omitempty"`
+	SlotName string    `json:"slot_name,omitempty"`
+	Renewed  time.Time `json:"renewed"`
+	Expires  time.Time `json:"expires"`
+	Attached bool      `json:"attached,omitempty"` // a [Step] renews this detached lock
+	Revoked  bool      `json:"revoked,omitempty"`  // and stopping its work
+	// Survivors is not nil if the holder has processes that it cannot stop; see [Client.Cover].
+	Survivors []int `json:"survivors,omitzero"`
+
+	id string // of the call that acquired
 }
 
-func (r reading) info(name string, now time.Time) (Info, error) {
-	state, err := parseState(r.state.Val(), now)
-	if err != nil {
-		return Info{}, err
-	}
-	info := Info{Name: name, State: StateFree, Holders: state.holders, Waiters: []Request{}, NextDue: state.nextDue, Now: now}
-	if len(info.Holders) > 0 {
-		info.State = StateHeld
-	}
-	if kind := r.kind.Val(); kind != "none" && (len(info.Holders) == 0 || r.value.Val() != state.value) {
-		info.State, info.Foreign = StateForeign, newForeign(kind, r.value.Val(), r.ttl.Val())
-	}
-	waiters, err := liveEntries(r.waiters.Val(), "", now)
-	for _, w := range waiters {
-		info.Waiters = append(info.Waiters, w.Request)
-	}
-	return info, err
+// Foreign is a key that stands where a lock would, and that rlock did not write.
+// It may be another client's lock, or an application's data.
+type Foreign struct {
+	// Type is the key's Redis type.
+	Type string `json:"type"`
+	// Value is the content of a removable key. One that is not printable text is quoted as in Go.
+	Value string `json:"value"`
+	// TTLMillis is the time that the key has left, or -1 if it never expires.
+	TTLMillis int64 `json:"ttl_ms"`
+	// Kind guesses from the value's shape who wrote it: "uuid", "redsync", "redislock", "redis-py", "rueidislock",
+	// "redisson", "symfony", "deadline-ms", "deadline-s" or "unknown". It is "data" if not removable.
+	Kind string `json:"kind"`
+	// Deadline is what the value says, for the kinds that store one.
+	Deadline time.Time `json:"deadline,omitzero"`
+
+	content []string
 }
 
-// storedState is what a lock's state hash says.
-type storedState struct {
-	holders []Holder
-	value   string // that the lock's key should have
-	nextDue time.Time
+// Removable reports whether the key could be a lock: a short string, a Redisson hash or a Symfony sorted set.
+func (f *Foreign) Removable() bool { return f.content != nil }
+
+// HasValue reports whether the key is a string with exactly this value, which [Foreign.Value] may show quoted.
+func (f *Foreign) HasValue(value string) bool {
+	return f.Type == "string" && slices.Equal(f.content, []string{value})
 }
 
-func parseState(fields map[string]string, now time.Time) (state storedState, err error) {
-	if brief, ok := strings.CutPrefix(fields["lock"], briefFormat+" "); ok {
-		return parseBriefState(brief, now)
+// HeldFor returns the age of the oldest holder, and 0 if there is none.
+func (i Info) HeldFor() time.Duration {
+	if len(i.Holders) == 0 {
+		return 0
 	}
-	if summary, ok := fields["lock"]; ok {
-		r := record{rest: summary}
-		if r.version(); r.err != nil {
-			return state, r.err
-		}
-		for range 8 { // counts and bounds that only the scripts need
-			r.word()
-		}
-		state.value = r.rest
-	}
-	if marker, ok := fields["once"]; ok {
-		r := record{rest: marker}
-		if due, period := r.number(), r.number(); r.err != nil {
-			return state, r.err
-		} else if due > 0 {
-			state.nextDue = timeOf(due + period)
-		}
-	}
-	state.holders, err = liveEntries(fields, "h:", now)
-	return state, err
+	return i.Now.Sub(i.Holders[0].Since)
 }
 
-func parseBriefState(brief string, now time.Time) (storedState, error) {
-	text, token, _ := strings.Cut(brief, "\n")
-	r := record{rest: text}
-	fence := r.number()
-	if r.err != nil {
-		return storedState{}, r.err
+// Stuck reports whether the lock will not free itself, or should have: another
+// client's lock with no expiry, or with a deadline that has passed. An application's data is not stuck.
+func (i Info) Stuck() bool {
+	if i.Foreign == nil || !i.Foreign.Removable() {
+		return false
 	}
-	holders, err := liveEntries(map[string]string{token: briefEntry(fence, r.rest)}, "", now)
-	return storedState{holders: holders, value: token}, err
+	if !i.Foreign.Deadline.IsZero() {
+		return i.Foreign.Deadline.Before(i.Now)
+	}
+	return i.Foreign.TTLMillis < 0
 }
 
-// liveEntries returns the unexpired entries among the fields with the given prefix, in order.
-func liveEntries(fields map[string]string, prefix string, now time.Time) ([]Holder, error) {
-	live := []Holder{}
-	for field, text := range fields {
-		if token, ok := strings.CutPrefix(field, prefix); ok {
-			e, err := parseEntry(text)
-			if err != nil {
-				return nil, err
-			}
-			if e.deadline >= now.UnixMilli() {
-				live = append(live, e.holder(token))
-			}
-		}
+func infoOf(name string, state *protocol.State) Info {
+	info := Info{Name: name, State: StateFree, Holders: []Holder{}, Waiters: []Request{}, NextDue: timeOf(state.NextDue), Now: timeOf(state.Now)}
+	for _, e := range state.Holders {
+		h := holderOf(e)
+		h.Attached = h.Attached && e.StepUntil >= state.Now
+		info.State, info.Holders = StateHeld, append(info.Holders, h)
 	}
-	slices.SortFunc(live, func(a, b Holder) int { return cmp.Compare(a.Fence, b.Fence) })
-	return live, nil
+	for _, e := range state.Waiters {
+		info.Waiters = append(info.Waiters, requestOf(e))
+	}
+	if f := state.Foreign; f != nil {
+		info.State = StateForeign
+		info.Foreign = &Foreign{Type: f.Type, Value: f.Value, TTLMillis: f.TTL, Kind: f.Kind, Deadline: timeOf(f.Deadline), content: f.Content}
+	}
+	info.LastTurn = eventIn(name, state, state.LastTurn)
+	return info
 }
 
-// consensus merges what a quorum's servers say of lock i. It leaves out
-// a holder that too many of them have never heard of.
-func (c *Client) consensus(views [][]Info, i int) Info {
-	needed := len(views) - (len(c.servers)-1)/2
-	merged := views[0][i]
-	merged.State, merged.Holders, merged.Foreign = StateFree, []Holder{}, nil
-	seen, foreign := map[string]int{}, 0
-	for _, view := range views {
-		for _, h := range view[i].Holders {
-			if seen[h.id]++; seen[h.id] == needed {
-				merged.State, merged.Holders = StateHeld, append(merged.Holders, c.withoutQuorumFence(h))
-			}
-		}
-		if view[i].Foreign != nil {
-			if foreign++; foreign == needed {
-				merged.Foreign = view[i].Foreign
-			}
+func requestOf(e *protocol.Entry) Request {
+	return Request{
+		Token: e.Token, Caller: callerOf(e.Details), Since: timeOf(e.Since),
+		Shared: e.Limit == protocol.SharedLimit, Limit: int(max(e.Limit, 0)), Detached: e.Detached,
+		Priority: int(e.Priority), Supersede: e.Supersede, Behind: int(e.Behind), Origin: e.Origin,
+	}
+}
+
+func holderOf(e *protocol.Entry) Holder {
+	h := Holder{
+		Request: requestOf(e), Fence: e.Fence, Slot: int(e.Slot), SlotName: slotName(e),
+		Renewed: timeOf(e.Renewed), Expires: timeOf(e.Deadline),
+		Attached: e.Step != "", Revoked: e.Phase == protocol.PhaseRevoked, id: e.ID,
+	}
+	if e.Survivors != "" {
+		h.Survivors = []int{}
+	}
+	for word := range strings.SplitSeq(e.Survivors, ",") {
+		if pid, err := strconv.Atoi(word); err == nil {
+			h.Survivors = append(h.Survivors, pid)
 		}
 	}
-	if merged.Foreign != nil {
-		merged.State = StateForeign
+	return h
+}
+
+func slotName(e *protocol.Entry) string {
+	if names := strings.Split(e.Pool, ","); e.Slot >= 1 && int(e.Slot) <= len(names) {
+		return names[e.Slot-1]
 	}
-	slices.SortStableFunc(merged.Holders, func(a, b Holder) int { return a.Since.Compare(b.Since) })
-	return merged
+	return ""
 }

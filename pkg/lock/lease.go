@@ -4,182 +4,182 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
-	"github.com/rlock-dev/rlock/internal/clock"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
 )
 
-// Lease is a held lock. It is safe for concurrent use.
+// Lease is a held lock, or several that were taken together. It is safe for concurrent use.
 type Lease struct {
-	client  *Client
-	claim   claim
-	place   *place
-	name    string
-	options Options
-	fence   int64
-	slot    int
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	renewed chan struct{}
+	ctx       context.Context
+	cancel    context.CancelCauseFunc
+	enclosing *Lease // whose context this one was acquired under
+	renewed   chan struct{}
 
-	mu       sync.Mutex
-	timer    *time.Timer // nil before the first tick
-	deadline clock.Time  // when someone else may get the lock
-	stopAt   clock.Time  // when the context ends
-	renewAt  clock.Time
-	interval time.Duration // between renewals
-	over     bool          // no more ticks
-	failure  error         // of the latest renewal
+	// These are set before the caller gets the lease.
+	sessions []*session
+	entry    *protocol.Entry // of the first lock
+	fence    int64
 
-	release  sync.Mutex
-	finished bool
-	lost     error
-	released bool
+	finishing sync.Mutex
+	finished  atomic.Bool
+	passed    atomic.Bool // its session is another lease's now
 }
 
 // errReleased is the cause of a context whose lease was given up in good order.
-var errReleased = errorOf(context.Canceled, "lock was released")
+var errReleased = fault.Errorf(context.Canceled, "lock was released")
 
-func (c *Client) startLease(ctx context.Context, w *wait, r reply, length time.Duration) (*Lease, error) {
-	l := &Lease{
-		client: c, claim: w.claim, place: w.ask.place, name: w.name, options: w.options, slot: int(r.entry.slot),
-		renewed: make(chan struct{}, 1),
-	}
-	if len(c.servers) == 1 {
-		l.fence = r.entry.fence
-	}
-	l.ctx, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+type leaseKey struct{}
 
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if !c.leases.add(l) {
-		return nil, ErrClosed
+func newLease(parent context.Context) *Lease {
+	l := &Lease{renewed: make(chan struct{}, 1)}
+	l.enclosing, _ = parent.Value(leaseKey{}).(*Lease)
+	l.ctx, l.cancel = context.WithCancelCause(context.WithValue(parent, leaseKey{}, l))
+	return l
+}
+
+// enclosingTokens returns the tokens of the leases on this name that ctx descends from, and that are still held.
+func enclosingTokens(ctx context.Context, name string) (tokens []string) {
+	for l, _ := ctx.Value(leaseKey{}).(*Lease); l != nil; l = l.enclosing {
+		if !l.finished.Load() && slices.ContainsFunc(l.sessions, func(s *session) bool { return s.name == name }) {
+			tokens = append(tokens, l.Token())
+		}
 	}
-	l.confirmed(r.sent, length)
-	if l.untilNextTick() < firstTick {
-		l.schedule()
-	}
-	if r.entry.status == entryGranted {
-		l.renewAt = r.sent // so that its first tick gets it the full TTL
-	}
-	return l, nil
+	return tokens
+}
+
+func (l *Lease) encloses(name string) bool {
+	return l.enclosing != nil && len(enclosingTokens(l.enclosing.ctx, name)) > 0
 }
 
 // Token returns the secret that owns the lock.
-func (l *Lease) Token() string { return l.options.Token }
+func (l *Lease) Token() string { return l.entry.Token }
 
 // Fence returns a number that is higher for every later grant of this lock. A store that
 // rejects writes with a lower fence than it has seen is safe from a holder that stalled.
 // It is 0 on a quorum.
 func (l *Lease) Fence() int64 { return l.fence }
 
-// Slot returns this holder's place in a pool, from 1 to [Options.Limit], and otherwise 0.
-func (l *Lease) Slot() int { return l.slot }
+// Slot returns this holder's place in a pool, from 1 to its size, and otherwise 0.
+func (l *Lease) Slot() int { return int(l.entry.Slot) }
 
-// Context ends when work under the lock must stop. [context.Cause] then returns a [LostError]
-// or [ErrClosed], unless the lease was released. It has the values of the acquiring context.
+// SlotName returns this holder's name from [Options.Slots], or "".
+func (l *Lease) SlotName() string { return slotName(l.entry) }
+
+// Context ends when work under the lock must stop. [context.Cause] then returns a [LostError] or [ErrClosed],
+// unless the lease was released or the context of [Client.Do] has ended. It has the values of the acquiring context.
+//
+// A call for the same lock with this context, or one derived from it, fails rather than wait for its own caller.
 func (l *Lease) Context() context.Context { return l.ctx }
 
 // TimeLeft returns how long the lock is certain to stay ours without another renewal.
 func (l *Lease) TimeLeft() time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return max(clock.Until(l.deadline), 0)
+	if l.passed.Load() {
+		return 0
+	}
+	left := MaxTTL
+	for _, s := range l.sessions {
+		left = min(left, s.timeLeft())
+	}
+	return left
 }
 
-// Renewed receives after each renewal, for the one goroutine that passes [Lease.TimeLeft] on.
+// Renewed receives whenever the deadline has moved, for the one goroutine that passes [Lease.TimeLeft] on.
+// It moves back only if a replica has taken the server's place.
 func (l *Lease) Renewed() <-chan struct{} { return l.renewed }
 
-// Outcome is how the work under a lease ended, for the history and for [Options.OncePer].
+// Outcome is how the work under a lease ended, for the history and for its [Turn].
 type Outcome struct {
 	ExitCode  int  // anything but 0 is a failure
-	Unstarted bool // the work never began, and so does not use up its period
+	Unstarted bool // the work never began, and so does not use up its turn
 	Stopped   bool // the work was cut short for want of the lock
 }
 
-func (o Outcome) ending() ending {
-	switch {
-	case o.Unstarted:
-		return endedUnstarted
-	case o.Stopped:
-		return endedLost
+func (o Outcome) ending() protocol.Ending {
+	ending := protocol.Ending{Kind: protocol.KindEnd, Code: o.ExitCode, Started: !o.Unstarted}
+	if o.Stopped {
+		ending.Kind = protocol.KindLost
+	} else if o.Unstarted && o.ExitCode == 0 {
+		ending.Kind = protocol.KindUndone
 	}
-	return endedWork
+	return ending
 }
 
-// Release frees the lock and hands it to the next in line. It returns a [LostError] if the lease
-// ended before the call, and [ErrUnavailable] if the work was safe but the lock is left to lapse.
+// Release frees the lock and hands it to the next in line. It returns a [LostError] if the lease ended before the call.
+//
+// It returns [ErrUnavailable] if the work was safe, but Redis did not answer within [Config.Timeout] or before ctx ended.
+// The release then goes on in the background for as long as the lease lasts. Calling again waits for it again.
 func (l *Lease) Release(ctx context.Context) error { return l.Finish(ctx, Outcome{}) }
 
 // Finish is [Lease.Release] with a word on how the work went.
 func (l *Lease) Finish(ctx context.Context, outcome Outcome) error {
-	l.release.Lock()
-	defer l.release.Unlock()
-	defer l.place.leave()
-	if !l.finished {
-		l.finished, l.lost = true, l.stop()
+	l.finishing.Lock()
+	defer l.finishing.Unlock()
+	if !l.finished.Swap(true) {
+		if l.sessions[0].line != nil {
+			l.cancel(errReleased) // before the next lease begins
+			l.passed.Store(l.sessions[0].passOn())
+		}
+		if !l.passed.Load() {
+			l.stop(outcome)
+		}
 	}
-	if l.released {
-		return l.lost
+	if l.passed.Load() {
+		return nil
 	}
-
-	outcome.Stopped = outcome.Stopped || l.lost != nil && !l.options.Detached
-	// Once the lease has lapsed there is little to gain by trying.
-	timeout := l.client.config.Timeout
-	r, err := l.claim.leave(ctx, min(timeout, max(l.TimeLeft(), timeout/10)), outcome.ending(), outcome.ExitCode)
-	if err != nil {
-		return cmp.Or(l.lost, err)
-	}
-	l.released = true
-	switch {
-	case r.status == statusReleased && l.options.Detached:
-		l.lost = nil // it may have been extended
-	// A lock that ran out while the release was on its way was not lost.
-	case r.status == statusRevoked || r.status == statusMissing || r.status == statusLapsed && l.TimeLeft() > 0:
-		l.lost = cmp.Or[error](l.lost, lostBy(l.name, r))
-	}
-	return l.lost
+	return l.release(ctx)
 }
 
-// stop ends renewals, and returns an error if the work has outlasted the lease.
-func (l *Lease) stop() error {
-	cause := errReleased
-	if l.TimeLeft() == 0 {
-		cause = l.ranOut()
+// stop ends all renewals. If one lock was lost, the work was cut short under all of them.
+func (l *Lease) stop(outcome Outcome) {
+	var lost *LostError
+	for _, s := range l.sessions {
+		if err := s.stop(); err != nil && lost == nil && !s.options.Detached {
+			lost = err
+		}
 	}
-	l.end(cause)
-	if ended := context.Cause(l.ctx); errors.Is(ended, ErrLost) {
-		return ended
-	} else if errors.Is(cause, ErrLost) {
-		return cause
+	ending := outcome.ending()
+	if lost != nil {
+		ending.Kind, ending.Why = protocol.KindLost, lost.why
 	}
-	return nil
+	for _, s := range l.sessions {
+		s.ending = ending
+	}
 }
 
-func (l *Lease) ranOut() error {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	switch {
-	case l.options.Detached:
-		return &LostError{Name: l.name, why: "its time ran out"}
-	case l.failure != nil:
-		return &LostError{Name: l.name, why: "it could not be renewed in time: " + l.failure.Error()}
+// release frees the first lock last. Its record then shows whether another turned out to be lost.
+func (l *Lease) release(ctx context.Context) error {
+	if len(l.sessions) == 1 {
+		return l.sessions[0].release(ctx)
 	}
-	return &LostError{Name: l.name, why: "it was not renewed in time: the server did not answer, or this process was stalled"}
+	failures := make([]error, len(l.sessions))
+	var others sync.WaitGroup
+	first := slices.IndexFunc(l.sessions, func(s *session) bool { return s.entry == l.entry })
+	for i, s := range l.sessions {
+		if i != first {
+			others.Go(func() { failures[i] = s.release(ctx) })
+		}
+	}
+	others.Wait()
+	if first >= 0 {
+		if lost, ok := errors.AsType[*LostError](errors.Join(failures...)); ok {
+			l.sessions[first].markLost(lost)
+		}
+		failures[first] = l.sessions[first].release(ctx)
+	}
+	if lost, ok := errors.AsType[*LostError](errors.Join(failures...)); ok {
+		return lost
+	}
+	return cmp.Or(failures...)
 }
 
-// end ends the context and all renewals. The first cause stands.
-func (l *Lease) end(cause error) {
-	l.cancel(cause)
-	l.mu.Lock()
-	l.over = true
-	if l.timer != nil {
-		l.timer.Stop()
-	}
-	l.mu.Unlock()
-	l.client.leases.remove(l)
-	if !errors.Is(cause, errReleased) { // a release may never come
-		l.place.leave()
+// giveBack releases what a lease has, when it cannot have all its locks.
+func (l *Lease) giveBack(ctx context.Context) {
+	if len(l.sessions) > 0 {
+		l.sessions[0].client.awaitBriefly(ctx, func(ctx context.Context) { _ = l.Finish(ctx, Outcome{Unstarted: true}) })
 	}
 }

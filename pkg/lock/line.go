@@ -2,152 +2,220 @@ package lock
 
 import (
 	"container/list"
-	"slices"
+	"context"
+	"errors"
 	"sync"
 	"time"
+
+	"github.com/rlock-dev/rlock/internal/clock"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
 )
 
-// maxLineWait is how long a caller may stay in a line, where other clients neither see it nor wait for it.
-const maxLineWait = 25 * time.Millisecond
+// passTime is for how long after a grant a lock may pass from caller to caller inside a client.
+// That is as safe as one holder working for so long: the same deadline and the same loss end whichever lease is current.
+const passTime = 25 * time.Millisecond
 
-// A line is the callers of one client that wait for the same plain lock. While one of them has it or
-// is asking for it, newcomers hold back their first request, and a release takes the oldest along.
-// Redis still decides every grant, but the lock changes hands with no queue and no wake-up.
+// A line is the callers of one client that want the same exclusive lock on the same terms.
+// Only its head asks Redis or holds the lock. The others wait here, in order.
 type line struct {
-	ahead  int       // callers whose requests have gone out, and who have not left
-	behind list.List // of the requests that are held back
+	*lines
+	key lineKey
+
+	// Guarded by lines.mu.
+	waiting  list.List // of *follower
+	obstacle obstacle  // that the head last met
+	holder   *session  // the head's, once it has the lock
+}
+
+type lineKey struct {
+	name, details string
+	ttl, grace    time.Duration
+	priority      int
 }
 
 // lines has a line for each lock that is in demand.
 type lines struct {
-	patience time.Duration
-
 	mu    sync.Mutex
-	byKey map[string]*line
+	byKey map[lineKey]*line
 }
 
-func newLines(timeout time.Duration) *lines {
-	return &lines{patience: min(maxLineWait, timeout/10), byKey: map[string]*line{}}
+// A follower waits in a line. It is sent nil once its lease has the lock.
+type follower struct {
+	lease *Lease
+	next  chan error
 }
 
-// place is one caller's way through a line. A nil one stands in no line.
-type place struct {
-	lines  *lines
-	key    string
-	cancel <-chan struct{} // of the wait
+// errHead tells a follower that it is the head now, and must ask Redis.
+var errHead = errors.New("first in line")
 
-	// Guarded by lines.mu.
-	line *line // nil before the first request
-	left bool
+func (w *waiter) canLineUp() bool {
+	o := w.options
+	exclusive := !o.Shared && o.Limit == 0 && len(o.Slots) == 0 && o.Compat == ""
+	anonymous := o.Token == "" && o.Origin == "" && !o.Detached && !w.client.config.History && o.Waiting == nil
+	return w.mode == protocol.Queue && exclusive && anonymous && !o.hasTurn() && !o.Supersede && len(o.Within) == 0 && !w.lease.encloses(w.name)
 }
 
-// send calls transmit for a caller's acquire or release, but not for one that has gone with another's.
-func (p *place) send(req *request, transmit func()) {
-	switch {
-	case p != nil && req.script == releasePlainScript:
-		p.carryNext(req, transmit)
-	case p == nil || p.holdBack(req):
-		transmit()
+// join returns once w's lease has the lock.
+func (ls *lines) join(ctx context.Context, w *waiter) error {
+	key := lineKey{w.name, w.details, w.options.TTL, w.options.Grace, w.options.Priority}
+	ls.mu.Lock()
+	l := ls.byKey[key]
+	if l == nil {
+		l = &line{lines: ls, key: key, obstacle: obstacle{err: fault.ErrNoAnswer}}
+		if ls.byKey == nil {
+			ls.byKey = map[lineKey]*line{}
+		}
+		ls.byKey[key] = l
+		ls.mu.Unlock()
+		return l.lead(ctx, w)
 	}
-}
+	f := &follower{w.lease, make(chan error, 1)}
+	place := l.waiting.PushBack(f)
+	ls.mu.Unlock()
 
-// holdBack waits with a caller's first request, and reports whether it is still to be sent.
-func (p *place) holdBack(req *request) (alone bool) {
-	held := p.join(req)
-	if held == nil {
-		return true
+	var timeUp <-chan time.Time
+	if !w.giveUpAt.IsZero() {
+		timer := time.NewTimer(time.Until(w.giveUpAt))
+		defer timer.Stop()
+		timeUp = timer.C
 	}
-	timer := time.NewTimer(p.lines.patience)
-	defer timer.Stop()
 	select {
-	case alone = <-req.turn:
-		return alone
-	case <-timer.C:
-	case <-p.cancel:
+	case err := <-f.next:
+		return l.proceed(ctx, w, err)
+	case <-timeUp:
+	case <-ctx.Done():
 	}
-	return p.stepOut(held) || <-req.turn
-}
-
-// join returns where a request is held back, or nil if it may go.
-func (p *place) join(req *request) *list.Element {
-	p.lines.mu.Lock()
-	defer p.lines.mu.Unlock()
-	if p.line != nil {
-		return nil
-	}
-	if p.line = p.lines.byKey[p.key]; p.line == nil {
-		p.line = &line{ahead: 1}
-		p.lines.byKey[p.key] = p.line
-		return nil
-	}
-	req.turn = make(chan bool, 1)
-	return p.line.behind.PushBack(req)
-}
-
-// stepOut reports whether a request was still held back.
-func (p *place) stepOut(held *list.Element) bool {
-	p.lines.mu.Lock()
-	defer p.lines.mu.Unlock()
-	before := p.line.behind.Len()
-	if p.line.behind.Remove(held); p.line.behind.Len() == before {
-		return false
-	}
-	p.line.ahead++
-	return true
-}
-
-// vacate returns the request whose turn it is now, if any. It must be sent, or told to go alone.
-func (p *place) vacate() *request {
-	p.lines.mu.Lock()
-	defer p.lines.mu.Unlock()
-	if p.line == nil || p.left {
-		return nil
-	}
-	p.left = true
-	switch next := p.line.behind.Front(); {
-	case p.line.ahead > 1: // the others are in Redis's queue, and come first
-		p.line.ahead--
-	case next != nil:
-		return p.line.behind.Remove(next).(*request)
+	switch left, obstacle := l.leave(place, ctx.Err()); {
+	case !left:
+		return l.proceed(ctx, w, <-f.next)
+	case ctx.Err() == nil && !errors.Is(obstacle, ErrBusy): // the wait is over before the lock was looked at
+		return w.take(ctx)
 	default:
-		delete(p.lines.byKey, p.key)
+		return obstacle
+	}
+}
+
+func (l *line) proceed(ctx context.Context, w *waiter, news error) error {
+	if news == errHead { //nolint:errorlint // it is never wrapped
+		return l.lead(ctx, w)
+	}
+	return news
+}
+
+// lead asks Redis on behalf of the line. If Redis fails the head, it would fail the others too.
+func (l *line) lead(ctx context.Context, w *waiter) error {
+	err := w.client.usable(ctx)
+	if err == nil {
+		w.line = l
+		err = w.take(ctx)
+	} else if !errors.Is(err, ErrClosed) {
+		l.mu.Lock()
+		err = l.describe(err)
+		l.mu.Unlock()
+	}
+	if ours := ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrBusy); err != nil && ours {
+		l.promote()
+	} else if err != nil {
+		l.disband(err)
+	}
+	return err
+}
+
+// leave takes a follower out of the line, unless its turn has just come. It returns what the follower was waiting for.
+func (l *line) leave(place *list.Element, cause error) (left bool, obstacle error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	before := l.waiting.Len()
+	l.waiting.Remove(place)
+	if cause == nil {
+		cause = context.DeadlineExceeded
+	}
+	return l.waiting.Len() < before, l.describe(cause)
+}
+
+// describe returns the error for a wait that has ended in the line. l.mu is held.
+func (l *line) describe(cause error) error {
+	if l.holder == nil {
+		return l.obstacle.asError(l.key.name, cause)
+	}
+	queue := Queue{Name: l.key.name, Holders: 1, Holder: new(holderOf(l.holder.entry)), HeldFor: clock.Since(l.holder.began)}
+	return &BusyError{Name: l.key.name, Queue: queue, cause: cause}
+}
+
+// pop returns the first follower, or nil. With last set, it ends a line that has none.
+func (l *line) pop(last bool) *follower {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if first := l.waiting.Front(); first != nil {
+		return l.waiting.Remove(first).(*follower)
+	} else if last {
+		delete(l.byKey, l.key)
 	}
 	return nil
 }
 
-// carryNext transmits a release with the next request in line as its rider.
-func (p *place) carryNext(release *request, transmit func()) {
-	next := p.vacate()
-	alone := next == nil || next.node != release.node
-	if !alone {
-		release.rider = next
-	}
-	transmit()
-	if release.rider = nil; next != nil {
-		next.turn <- alone
+// promote makes the next follower the head.
+func (l *line) promote() {
+	if f := l.pop(true); f != nil {
+		f.next <- errHead
 	}
 }
 
-// leave lets the next caller go ahead, unless a release has seen to that.
-func (p *place) leave() {
-	if p == nil {
-		return
-	}
-	if next := p.vacate(); next != nil {
-		next.turn <- true
+func (l *line) disband(err error) {
+	for f := l.pop(true); f != nil; f = l.pop(true) {
+		f.next <- err
 	}
 }
 
-// withRiders returns a batch with each rider right behind its release.
-func withRiders(batch []*request) []*request {
-	if !slices.ContainsFunc(batch, func(req *request) bool { return req.rider != nil }) {
-		return batch
+// The rest may be called on the nil line of a caller that stands in none.
+
+// behind returns how many wait behind the head.
+func (l *line) behind() int {
+	if l == nil {
+		return 0
 	}
-	all := make([]*request, 0, 2*len(batch))
-	for _, req := range batch {
-		if all = append(all, req); req.rider != nil {
-			all = append(all, req.rider)
-		}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.waiting.Len()
+}
+
+func (l *line) report(o obstacle) { l.set(o, nil) }
+
+func (l *line) set(o obstacle, holder *session) {
+	if l != nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.obstacle, l.holder = o, holder
 	}
-	return all
+}
+
+// passOn gives the session to the next caller in its line, and reports whether it could.
+func (s *session) passOn() bool {
+	if s.line == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := clock.Now()
+	held := time.Duration(now - s.began)
+	// Redis counts fences in microseconds. Ours must not run ahead, or the next client's could be lower after a crash.
+	if s.cause != nil || now >= s.stopAt || held > passTime || s.passes >= held.Microseconds() {
+		return false
+	}
+	f := s.line.pop(false)
+	if f == nil {
+		return false
+	}
+	s.passes++
+	s.bind(f.lease, true)
+	f.next <- nil
+	return true
+}
+
+// leaveLine lets the next caller ask Redis. It is called when the session can pass to nobody any more.
+func (s *session) leaveLine() {
+	if s.line != nil && !s.leftLine.Swap(true) {
+		s.line.promote()
+	}
 }

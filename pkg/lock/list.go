@@ -3,17 +3,19 @@ package lock
 import (
 	"cmp"
 	"context"
+	"maps"
+	"path"
 	"slices"
 	"strings"
-	"sync"
 
-	"github.com/redis/go-redis/v9"
+	"github.com/rlock-dev/rlock/internal/protocol"
+	"github.com/rlock-dev/rlock/internal/store"
 )
 
-// scanCount keeps each SCAN to a few milliseconds of the server's time.
-const scanCount = 5000
+// readBatch is how many locks are read in one pipeline.
+const readBatch = 500
 
-// ListOptions narrow [Client.List].
+// ListOptions narrow [Client.List], [Client.Status] and [Client.Timeline].
 type ListOptions struct {
 	// Pattern is a Redis glob for the names. With one, other clients' keys that
 	// could be locks are listed too; without, only rlock's own.
@@ -24,86 +26,81 @@ type ListOptions struct {
 
 // List returns the locks that are held or waited for, by name. It only reads, with SCAN.
 func (c *Client) List(ctx context.Context, options ListOptions) ([]Info, error) {
-	if err := checkLength("pattern", len(options.Pattern), MaxNameBytes); err != nil {
-		return nil, err
-	}
-	found, err := gather(ctx, c.servers, func(ctx context.Context, s *server) ([]string, error) {
-		return s.scan(ctx, options)
+	infos := []Info{}
+	err := c.each(ctx, options, protocol.StateGlob, store.Parts{Queue: true, Key: true}, func(name string, state *protocol.State) {
+		if inUse(state, options) {
+			infos = append(infos, infoOf(name, state))
+		}
 	})
-	if err != nil {
-		return nil, err
+	return infos, err
+}
+
+func inUse(state *protocol.State, options ListOptions) bool {
+	return len(state.Holders)+len(state.Waiters) > 0 || options.Pattern != "" && state.Foreign != nil && state.Foreign.Content != nil
+}
+
+// each reads the locks that options ask for, in order. Without a pattern, those are the ones with a key that matches glob.
+func (c *Client) each(ctx context.Context, options ListOptions, glob string, parts store.Parts, visit func(string, *protocol.State)) error {
+	if err := cmp.Or(checkLength("pattern", len(options.Pattern), MaxNameBytes), c.usable(ctx)); err != nil {
+		return err
 	}
-	names := slices.Concat(found...)
-	slices.Sort(names)
-	inUse := []Info{}
-	for batch := range slices.Chunk(slices.Compact(names), inspectBatch) {
-		infos, err := c.inspect(ctx, batch)
+	if options.Scanning == nil {
+		options.Scanning = func(int) {}
+	}
+	names, err := c.scan(ctx, options, glob)
+	if err != nil {
+		return err
+	}
+	return c.read(ctx, names, parts, func(i int, state *protocol.State) {
+		if visit(names[i], state); i%readBatch == 0 {
+			options.Scanning(len(names))
+		}
+	})
+}
+
+func (c *Client) read(ctx context.Context, names []string, parts store.Parts, visit func(int, *protocol.State)) error {
+	for from := 0; from < len(names); from += readBatch {
+		var locks []protocol.Keys
+		for _, name := range names[from:min(from+readBatch, len(names))] {
+			locks = append(locks, c.keys(name))
+		}
+		states, err := c.store.Read(ctx, locks, parts)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for _, info := range infos {
-			if len(info.Holders)+len(info.Waiters) > 0 || options.Pattern != "" && info.Foreign != nil && info.Foreign.Removable() {
-				inUse = append(inUse, info)
-			}
+		for i := range states {
+			visit(from+i, &states[i])
 		}
-		options.report(len(names))
 	}
-	return inUse, nil
+	return nil
 }
 
-func (o ListOptions) report(found int) {
-	if o.Scanning != nil {
-		o.Scanning(found)
+// scan returns the names that may be locks. With a pattern, one SCAN finds both the locks' own keys and their companions.
+func (c *Client) scan(ctx context.Context, options ListOptions, glob string) ([]string, error) {
+	pattern := options.Pattern
+	if pattern != "" && !strings.ContainsAny(pattern, `*?[\`) && checkName(pattern) == nil {
+		return []string{pattern}, nil
+	} else if _, err := matchName(pattern, ""); err != nil {
+		return nil, invalid("the pattern has a [ with no ], or ends with a backslash")
+	} else if pattern != "" {
+		glob = pattern + "*"
 	}
-}
-
-var globEscaper = strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, `]`, `\]`)
-
-// scan returns the names that may be locks.
-func (s *server) scan(ctx context.Context, options ListOptions) ([]string, error) {
-	if err := s.read(ctx, s.probe); err != nil {
-		return nil, err
-	}
-	match := globEscaper.Replace(s.config.Prefix) + cmp.Or(options.Pattern, "*"+stateKind)
-	var mu sync.Mutex
-	var names []string
-	err := s.eachPrimary(ctx, func(ctx context.Context, rdb *redis.Client) error {
-		for cursor, done := uint64(0), false; !done; done = cursor == 0 {
-			var page []string
-			err := s.read(ctx, func(ctx context.Context) error {
-				keys, next, err := rdb.Scan(ctx, cursor, match, scanCount).Result()
-				if err == nil {
-					page, cursor = keys, next
-				}
-				return err
-			})
-			if err != nil {
-				return err
+	names := map[string]struct{}{}
+	err := c.store.Scan(ctx, protocol.EscapeGlob(c.config.Prefix)+glob, func(keys []string) {
+		for _, key := range keys {
+			key, kind := protocol.SplitKey(key)
+			name, ours := strings.CutPrefix(key, c.config.Prefix)
+			matches, _ := matchName(pattern, name)
+			if ours && (matches || pattern == "" && kind != "") && checkName(name) == nil {
+				names[name] = struct{}{}
 			}
-			mu.Lock()
-			for _, key := range page {
-				if name, ok := s.nameOf(key, options.Pattern == ""); ok {
-					names = append(names, name)
-				}
-			}
-			options.report(len(names))
-			mu.Unlock()
 		}
-		return nil
+		options.Scanning(len(names))
 	})
-	if err != nil {
-		return nil, explain(err)
-	}
-	return names, nil
+	return slices.Sorted(maps.Keys(names)), err
 }
 
-// nameOf returns the name of the lock that a key is, or is the state of.
-func (s *server) nameOf(key string, isState bool) (name string, ok bool) {
-	if isState {
-		if key, ok = lockOfState(key); !ok {
-			return "", false
-		}
-	}
-	name, ok = strings.CutPrefix(key, s.config.Prefix)
-	return name, ok && checkName(name) == nil
+// matchName is Redis's glob. It hides slashes from path.Match, which would not let * match them. No name has a NUL.
+func matchName(pattern, name string) (bool, error) {
+	return path.Match(strings.ReplaceAll(pattern, "/", "\x00"), strings.ReplaceAll(name, "/", "\x00"))
 }

@@ -135,6 +135,9 @@ func TestCloseEndsLeasesAndWaitsButFreesNothing(t *testing.T) {
 	is(t, err, lock.ErrClosed)
 	equal(t, "the key", rdb.Get(t.Context(), name).Val(), lease.Token())
 	c.refused(name+"2", exclusive, lock.ErrClosed)
+	_, err = c.Inspect(t.Context(), name)
+	is(t, err, lock.ErrClosed)
+	is(t, c.Release(t.Context(), name, lease.Token(), ""), lock.ErrClosed)
 	equal(t, "keys of a lock taken too late", rdb.Exists(t.Context(), name+"2").Val(), 0)
 }
 
@@ -150,9 +153,10 @@ func TestNothingPilesUp(t *testing.T) {
 
 func TestUncontendedLockIsTwoRoundTrips(t *testing.T) {
 	t.Parallel()
+	release(t, dial(t, lock.Config{}, redistest.Shared(t).URL()).hold(uuid.NewString(), exclusive)) // which loads the scripts
 	c, proxy := proxied(t, lock.Config{History: true})
 	release(t, c.hold(uuid.NewString(), exclusive))
-	equal(t, "traffic", proxy.Stats(), redistest.Stats{Connections: 1, RoundTrips: 2, Commands: 2})
+	equal(t, "connections and round trips", [2]int{proxy.Stats().Connections, proxy.Stats().RoundTrips}, [2]int{1, 2})
 }
 
 func TestManyLeasesShareAFewConnections(t *testing.T) {
@@ -184,10 +188,10 @@ func TestForgottenScriptsAreSentAgain(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	c, rdb, name := setup(t)
-	ok(t, rdb.HSet(t.Context(), companion(name, "state"), "lock", "3 of the future").Err())
+	ok(t, rdb.HSet(t.Context(), companion(name, "state"), "lock", "4 of the future").Err())
 	_, inspectErr := c.Inspect(t.Context(), name)
 	for _, err := range []error{c.refusal(name, exclusive, lock.ErrUnavailable), inspectErr} {
-		if err == nil || !strings.Contains(err.Error(), `format "3"`) {
+		if err == nil || !strings.Contains(err.Error(), `format "4"`) {
 			t.Errorf("got %v, want a word on the format", err)
 		}
 	}

@@ -244,8 +244,9 @@ func renews(t *testing.T, lease *lock.Lease, n int) {
 
 func companion(name, kind string) string { return name + ":rlock{" + name + "}:" + kind }
 
-var isScript = redistest.Named("eval", "evalsha")
+// isScript leaves out the script on the epoch marker, which has one key.
+func isScript(command redistest.Command) bool {
+	return command.Is("eval", "evalsha") && command[2] != "1"
+}
 
 func isRelease(command redistest.Command) bool { return slices.Contains(command, "end") }
-
-func isTryAcquire(command redistest.Command) bool { return slices.Contains(command, "once") }

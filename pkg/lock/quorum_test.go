@@ -72,8 +72,8 @@ func TestQuorumWinsPastALeftoverAndThenFillsIn(t *testing.T) {
 	servers[1].Kill()
 	renews(t, lease, 2)
 
-	servers[0].Do("flushdb")
-	servers[2].Do("flushdb")
+	servers[0].Do("del", "job", companion("job", "state"))
+	servers[2].Do("del", "job", companion("job", "state"))
 	_ = loses(t, lease) // filling in never hides a loss
 }
 
