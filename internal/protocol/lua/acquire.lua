@@ -89,14 +89,10 @@ local function confirm(own)
   elseif own.status == 'revoked' then
     return reply('revoked', own, revocation(own))
   end
-  -- The turn may be one that the server had forgotten, and whose real run has since reported its end.
+  -- The turn may have been used up behind this grant's back, as when the server had forgotten its real run.
+  -- The entry stays until its caller gives it back, since this call could be a late copy.
   local run = own.id == e.id and turn_taken(own)
   if run then
-    remove_early(own)
-    if own.history then
-      record_run('undone', 0, encode(own))
-    end
-    promote()
     return refuse('skipped', run)
   end
   prolong(own, e.ttl, own.status == 'granted')
