@@ -82,7 +82,7 @@ func TestARushOnOneProductDoesNotDelayAnother(t *testing.T) {
 	}()
 	redistest.Eventually(t, "every client to queue for tea", func() bool {
 		info, err := locks.Inspect(t.Context(), "product:tea")
-		return err == nil && len(info.Waiters) == clients
+		return err == nil && len(info.Holders) == 1 && info.Holders[0].Behind == clients
 	})
 
 	s.rush("POST /orders/coffee", clients)

@@ -88,7 +88,7 @@ func newClient(config Config, newStore func(transport.Config) (store.Store, erro
 	}
 	config.Timeout = cmp.Or(config.Timeout, DefaultTimeout)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	c := &Client{config: config}
+	c := &Client{config: config, lines: lines{passTime: passTime, byKey: map[lineKey]*line{}}}
 	c.store, err = newStore(transport.Config{
 		Prefix: config.Prefix, Timeout: config.Timeout, Replicas: config.Replicas, Witness: config.Witness,
 		OnTrouble: c.trouble, OnNewEpoch: func() { go c.sessions.renewAll() },

@@ -40,6 +40,11 @@ var topologies = map[string]func(*testing.T) opener{
 		group.WaitSettled()
 		return at(group.URL())
 	},
+	"failover client": func(t *testing.T) opener {
+		group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+		group.WaitSettled()
+		return func(t *testing.T, config lock.Config) client { return failoverClient(t, group, config) }
+	},
 	"cluster": func(t *testing.T) opener {
 		cluster := redistest.StartCluster(t, 0)
 		cluster.WaitSettled()
@@ -90,6 +95,7 @@ func TestConformance(t *testing.T) {
 		{"only the token", onlyTheToken, true},
 		{"readers and writers", readersAndWriters, true},
 		{"revocation", revocation, true},
+		{"steps", steps, true},
 		{"list and history", listAndHistory, true},
 		{"arrival order", arrivalOrder, false},
 		{"pool", pool, false},

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/rlock-dev/rlock/internal/redistest"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -47,7 +49,10 @@ func TestReplicasNeededNeverFall(t *testing.T) {
 
 // ridesOut checks that a holder and its waiter both survive a fault.
 func ridesOut(t *testing.T, url string, fault func()) {
-	c, rival := dial(t, lock.Config{}, url), dial(t, lock.Config{}, url)
+	clientsRideOut(t, dial(t, lock.Config{}, url), dial(t, lock.Config{}, url), fault)
+}
+
+func clientsRideOut(t *testing.T, c, rival client, fault func()) {
 	lease := c.hold("job", lock.Options{TTL: time.Hour})
 	waiter := rival.enqueue("job", exclusive)
 	renews(t, lease, 1)
@@ -65,6 +70,29 @@ func TestSentinelFailover(t *testing.T) {
 	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
 	group.WaitSettled()
 	ridesOut(t, group.URL(), func() {
+		old := group.Primary()
+		old.Kill()
+		group.WaitFailover(old)
+	})
+}
+
+// failoverClient uses go-redis's own client for Sentinel, and so has no Witness.
+func failoverClient(t *testing.T, group *redistest.Group, config lock.Config) client {
+	options := &redis.FailoverOptions{MasterName: redistest.MasterName}
+	for _, sentinel := range group.Sentinels {
+		options.SentinelAddrs = append(options.SentinelAddrs, sentinel.Addr)
+	}
+	rdb := redis.NewFailoverClient(options)
+	t.Cleanup(func() { rdb.Close() })
+	c, err := lock.New(rdb, config)
+	return adopt(t, c, err)
+}
+
+func TestFailoverClient(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartSentinel(t, redistest.SentinelConfig{Replicas: 1})
+	group.WaitSettled()
+	clientsRideOut(t, failoverClient(t, group, lock.Config{}), failoverClient(t, group, lock.Config{}), func() {
 		old := group.Primary()
 		old.Kill()
 		group.WaitFailover(old)

@@ -326,3 +326,46 @@ func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	ok(t, c.Release(t.Context(), "detached", token, ""))
 	equal(t, "locks left", len(c.names("")), 0)
 }
+
+func TestNoReclaimAfterTheWindow(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	proxy := redistest.NewProxy(t, server.Addr)
+	late := dial(t, lock.Config{}, proxy.URL()).hold("job", exclusive)
+	proxy.Silence(redistest.BothWays)
+	server.Do("flushdb")
+	rival := dial(t, lock.Config{}, server.URL())
+	release(t, rival.hold("job", exclusive))
+	proxy.Heal()
+	_ = loses(t, late)
+	equal(t, "time left", late.TimeLeft(), 0)
+}
+
+func TestServerThatEvictsAnyKeyRefusesOnlyNewGrants(t *testing.T) {
+	t.Parallel()
+	server := settled(t, "--maxmemory", "100mb", "--maxmemory-policy", "allkeys-lru")
+	token := dial(t, lock.Config{AllowEviction: true}, server.URL()).hold("job", detached).Token()
+	c := dial(t, lock.Config{}, server.URL())
+	c.refused("other", exclusive, lock.ErrEviction)
+	equal(t, "the grant was undone", c.info("other").State, lock.StateFree)
+	_, err := c.Extend(t.Context(), "job", token, 0)
+	ok(t, err)
+	ok(t, c.Release(t.Context(), "job", token, ""))
+}
+
+func TestFreeLockSurvivesLostRepliesAndLateRequests(t *testing.T) {
+	_, rdb, name := setup(t)
+	c, proxy := proxied(t, lock.Config{})
+	proxy.Record()
+	trap := proxy.CutAtReply(isRelease)
+	release(t, c.hold(name, exclusive))
+	equal(t, "a reply was lost", trap.Sprung(), true)
+
+	var late []any
+	for _, word := range proxy.Recorded()[slices.IndexFunc(proxy.Recorded(), isScript)] {
+		late = append(late, word)
+	}
+	reply, err := rdb.Do(t.Context(), late...).Slice()
+	ok(t, err)
+	equal(t, "the answer to a late copy of the request", reply[0], "missing")
+}

@@ -36,6 +36,8 @@ type lineKey struct {
 
 // lines has a line for each lock that is in demand.
 type lines struct {
+	passTime time.Duration
+
 	mu    sync.Mutex
 	byKey map[lineKey]*line
 }
@@ -63,9 +65,6 @@ func (ls *lines) join(ctx context.Context, w *waiter) error {
 	l := ls.byKey[key]
 	if l == nil {
 		l = &line{lines: ls, key: key, obstacle: obstacle{err: fault.ErrNoAnswer}}
-		if ls.byKey == nil {
-			ls.byKey = map[lineKey]*line{}
-		}
 		ls.byKey[key] = l
 		ls.mu.Unlock()
 		return l.lead(ctx, w)
@@ -200,7 +199,7 @@ func (s *session) passOn() bool {
 	now := clock.Now()
 	held := time.Duration(now - s.began)
 	// Redis counts fences in microseconds. Ours must not run ahead, or the next client's could be lower after a crash.
-	if s.cause != nil || now >= s.stopAt || held > passTime || s.passes >= held.Microseconds() {
+	if s.cause != nil || now >= s.stopAt || held > s.line.passTime || s.passes >= held.Microseconds() {
 		return false
 	}
 	f := s.line.pop(false)

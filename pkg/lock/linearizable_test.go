@@ -61,10 +61,18 @@ func TestLinearizable(t *testing.T) {
 		history []porcupine.Operation
 		clock   atomic.Int64
 		losses  atomic.Int64
+		passes  atomic.Int64
+		tokens  sync.Map
 		workers sync.WaitGroup
 	)
-	for id, options := range []lock.Options{exclusive, exclusive, exclusive, shared, shared, {Limit: poolSize}, {Limit: poolSize}, {Limit: poolSize}} {
-		c, proxy := proxied(t, lock.Config{Timeout: 400 * time.Millisecond})
+	// The first four share a client, and so also pass the lock on among themselves.
+	inLine, inLinesProxy := proxied(t, lock.Config{Timeout: 400 * time.Millisecond})
+	kinds := []lock.Options{exclusive, exclusive, exclusive, exclusive, exclusive, exclusive, shared, shared, {Limit: poolSize}, {Limit: poolSize}, {Limit: poolSize}}
+	for id, options := range kinds {
+		c, proxy := inLine, inLinesProxy
+		if id >= 4 {
+			c, proxy = proxied(t, lock.Config{Timeout: 400 * time.Millisecond})
+		}
 		random := rand.New(rand.NewPCG(1, uint64(id)))
 		options.TTL = 300 * time.Millisecond
 		workers.Go(func() {
@@ -79,6 +87,9 @@ func TestLinearizable(t *testing.T) {
 					return
 				}
 				round++
+				if _, passed := tokens.LoadOrStore(lease.Token(), true); passed {
+					passes.Add(1)
+				}
 				began := clock.Add(1)
 				ended := began
 				if round == 10 {
@@ -111,8 +122,8 @@ func TestLinearizable(t *testing.T) {
 		})
 	}
 	workers.Wait()
-	if losses.Load() < 8 || len(history) < 200 {
-		t.Fatalf("too tame a run: %d losses in %d operations", losses.Load(), len(history))
+	if losses.Load() < 8 || passes.Load() == 0 || len(history) < 200 {
+		t.Fatalf("too tame a run: %d losses and %d local hand-overs in %d operations", losses.Load(), passes.Load(), len(history))
 	}
 	equal(t, "porcupine's verdict", porcupine.CheckOperationsTimeout(roomModel, history, patience), porcupine.Ok)
 }

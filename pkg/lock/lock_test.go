@@ -239,3 +239,21 @@ func TestForceSparesASuccessorWithTheSameToken(t *testing.T) {
 	is(t, c.Force(t.Context(), seen, ""), lock.ErrNotHeld)
 	equal(t, "state", c.info(name).State, lock.StateHeld)
 }
+
+func TestReleaseIsNotOfASuccessorWithTheSameToken(t *testing.T) {
+	c, rdb, name := setup(t)
+	lease := c.hold(name, lock.Options{Token: "nightly"})
+	ok(t, rdb.Del(t.Context(), name, companion(name, "state")).Err())
+	successor := c.hold(name, lock.Options{Token: "nightly"})
+	is(t, lease.Release(t.Context()), lock.ErrLost)
+	release(t, successor)
+}
+
+func TestOnlyWorkThatEndedWellIsASuccess(t *testing.T) {
+	c, _, name := setup(t)
+	for _, outcome := range []lock.Outcome{{Unstarted: true}, {Unstarted: true, ExitCode: 127}, {Unstarted: true, Stopped: true}, {Stopped: true}} {
+		ok(t, c.hold(name, exclusive).Finish(t.Context(), outcome))
+	}
+	ok(t, c.ReportFailure(t.Context(), name, exclusive, 0))
+	equal(t, "history", c.story(name), "run=127 lost lost run=1")
+}

@@ -184,7 +184,7 @@ func (c client) enqueue(name string, options lock.Options) *pending {
 	p := c.start(name, options)
 	redistest.Eventually(c.t, "the waiter is queued", func() bool {
 		waiters := c.info(name).Waiters
-		return len(waiters) > 0 && waiters[len(waiters)-1].Token == options.Token
+		return slices.ContainsFunc(waiters, func(w lock.Request) bool { return w.Token == options.Token })
 	})
 	return p
 }
@@ -202,12 +202,13 @@ func (p *pending) granted() *lock.Lease {
 	return lease
 }
 
+// stillWaits watches for longer than a hand-over takes, since a wrong grant could still be on its way.
 func (p *pending) stillWaits() {
 	p.t.Helper()
 	select {
 	case <-p.done:
 		p.t.Fatalf("Acquire has returned, with error %v", p.err)
-	default:
+	case <-time.After(200 * time.Millisecond):
 	}
 }
 

@@ -106,7 +106,9 @@ func TestQuorumRefusesWhatIsUnsound(t *testing.T) {
 	servers := startQuorum(t, 3)
 	c := dial(t, lock.Config{}, urls(servers)...)
 	c.refused("job", lock.Options{Limit: 2}, lock.ErrInvalid)
-	c.refused("job", daily, lock.ErrInvalid)
+	for _, unsound := range []lock.Options{daily, once("v1"), {Slots: []string{"a"}}, {Priority: 1}, {Supersede: true}} {
+		c.refused("job", unsound, lock.ErrInvalid)
+	}
 
 	servers[2].Kill()
 	alias := redistest.NewProxy(t, servers[0].Addr)
