@@ -52,6 +52,7 @@ var replies = []struct {
 	{Login, []string{"WRONGPASS", "NOAUTH", "ERR AUTH", "'auth'", "`auth`", "Protocol error: unauthenticated"}},
 	{Database, []string{"DB index", "ERR SELECT", "'select'"}},
 	{KeyDenied, []string{"keys used", "access a key", "' key", "can't access at least one of the keys"}},
+	{Full, []string{"OOM "}}, // before Denied, since it says "not allowed"
 	{Denied, []string{"NOPERM", "ACL failure", "can't run this command", "can't publish", "unknown command", "not allowed", "not supported"}},
 	{ReadOnly, []string{"READONLY "}},
 	{Redirected, []string{"MOVED ", "ASK "}},
@@ -60,7 +61,6 @@ var replies = []struct {
 	{Loading, []string{"LOADING "}},
 	{Unready, []string{"TRYAGAIN ", "CLUSTERDOWN ", "MASTERDOWN ", "BUSY ", "UNBLOCKED ", "NOREPLICAS ", "WAIT cannot be used with"}},
 	{TooManyClients, []string{"max number of clients"}},
-	{Full, []string{"OOM "}},
 	{CannotSave, []string{"MISCONF "}},
 }
 
