@@ -27,6 +27,12 @@ type ServerInfo struct {
 	Policy   string
 	Eviction Eviction
 	Replicas []string // the addresses of those that are online, sorted
+
+	// These are only for people to read.
+	Version, Valkey string // Valkey gives a Redis version too
+	Primary         string // of a replica
+	AppendOnly      bool
+
 	// ActiveActive is set on a server that has peers which also take writes.
 	ActiveActive bool
 	// Intact is set by the embedded server, when it can tell that it has forgotten no holder.
@@ -35,7 +41,7 @@ type ServerInfo struct {
 
 // ParseInfo reads the reply to INFO.
 func ParseInfo(text string) (info ServerInfo) {
-	var limit string
+	var limit, primaryHost string
 	for line := range strings.Lines(text) {
 		switch name, value, _ := strings.Cut(strings.TrimSpace(line), ":"); name {
 		case "run_id":
@@ -44,6 +50,16 @@ func ParseInfo(text string) (info ServerInfo) {
 			info.Mode = value
 		case "role":
 			info.Role = value
+		case "redis_version":
+			info.Version = value
+		case "valkey_version":
+			info.Valkey = value
+		case "master_host":
+			primaryHost = value
+		case "master_port":
+			info.Primary = net.JoinHostPort(primaryHost, value)
+		case "aof_enabled":
+			info.AppendOnly = value == "1"
 		case "loading":
 			info.Loading = value == "1"
 		case "maxmemory":

@@ -127,6 +127,17 @@ func (d *Deployment) KeyOnEachPrimary(ctx context.Context, key func(int) string)
 	return keys, nil
 }
 
+// PrimaryOf returns a client for the primary that serves a key: the seed, if there is no other. It closes with d.
+func (d *Deployment) PrimaryOf(ctx context.Context, key string) (*redis.Client, error) {
+	primaries, err := d.primaries(ctx)
+	if err != nil {
+		return nil, err
+	} else if len(primaries) == 1 {
+		return primaries[0], nil
+	}
+	return d.cluster.Load().MasterForKey(ctx, key)
+}
+
 func (d *Deployment) keyOnEachPrimary(ctx context.Context) ([]string, error) {
 	return d.KeyOnEachPrimary(ctx, func(i int) string { return protocol.EpochKey(d.config.Prefix, i) })
 }
