@@ -14,6 +14,7 @@ import (
 	"github.com/rlock-dev/rlock/internal/config"
 	"github.com/rlock-dev/rlock/internal/doctor"
 	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/ui"
 )
 
@@ -22,9 +23,10 @@ func newDoctor(a *app) *cobra.Command {
 		Use:        "doctor [flags]",
 		Short:      "Check that a Redis is fit to hold locks",
 		SuggestFor: []string{"ping", "health", "diagnose", "config", "test"},
-		Long: `Show where each setting came from, and check every server: latency, version,
-role, eviction policy, persistence, replicas, clock and ACL rights. Each finding
-says what to do. Rights are tried on an unused key, and nothing is left behind.
+		Long: `Show where each setting came from, check this machine, and check every server:
+latency, version, role, eviction policy, persistence, replicas, clock and ACL
+rights. Then take, renew and release a lock on each, as run does. Each finding
+says what to do. No key is left behind but the one that all locks share.
 
 Exits 1 if locks are unsafe there or cannot be taken, and 69 if Redis, or a
 majority of a quorum, is out of reach. Warnings do not change the exit code.`,
@@ -43,7 +45,11 @@ func examine(ctx context.Context, s *session, _ []string) error {
 	if err := s.printFindings("", s.settingFindings()); err != nil {
 		return err
 	}
-	reports := doctor.Examine(ctx, s.servers, s.lockConfig)
+	machine := doctor.Machine(job.CheckMachine())
+	if err := s.printFindings(machine.Server, machine.Findings); err != nil {
+		return err
+	}
+	reports := doctor.Doctor{Config: s.lockConfig, Remedies: s.remedies}.Examine(ctx, s.servers)
 	s.Stepf("examined %s", ui.Count(len(reports), "server"))
 	var outages []error
 	for _, r := range reports {
@@ -65,6 +71,8 @@ func examine(ctx context.Context, s *session, _ []string) error {
 		return fmt.Errorf("no majority of the %d servers: %w", len(s.servers), outages[0])
 	case slices.ContainsFunc(reports, doctor.Report.Unsafe):
 		return exit{code: exitNo, reason: errors.New("not fit to hold locks: " + s.serverNames())}
+	case machine.Unsafe():
+		return exit{code: exitNo, reason: errors.New("this machine is not fit to run jobs")}
 	}
 	return nil
 }

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rlock-dev/rlock/internal/protocol"
 )
 
 // A need is something that commands are allowed for.
@@ -16,21 +18,24 @@ const (
 	forReplicas
 	forWaking
 	forHistory
-	forSpeed
+	forSymfony
 	forCluster
 
-	lockerNeeds = forLocking | forSafety | forReplicas | forWaking | forHistory | forSpeed
+	lockerNeeds = forLocking | forSafety | forReplicas | forWaking | forHistory
 )
 
-// A right is a command that rlock uses, with arguments that write nothing.
-type right struct {
+// channels is the ACL rule for those on which waiters are woken.
+const channels = "&rlock:*"
+
+// A permission is a command that rlock uses, with arguments that write nothing.
+type permission struct {
 	probe string // KEY stands for a key that does not exist
 	needs need
 }
 
-// rights lists the commands of pkg/lock and of its scripts.
-func rights() []right {
-	return []right{
+// permissions lists the commands of pkg/lock and of its scripts.
+func permissions() []permission {
+	return []permission{
 		{"eval return 1 KEY", forLocking},
 		{"evalsha 0000000000000000000000000000000000000000 1 KEY", forLocking},
 		{"time", forLocking | forInspecting},
@@ -38,7 +43,6 @@ func rights() []right {
 		{"getrange KEY 0 0", forLocking | forInspecting},
 		{"set KEY x xx", forLocking},
 		{"del KEY", forLocking},
-		{"getdel KEY", forLocking},
 		{"pexpireat KEY 1", forLocking},
 		{"hget KEY x", forLocking | forInspecting},
 		{"hmget KEY x", forLocking},
@@ -47,11 +51,10 @@ func rights() []right {
 		{"hdel KEY x", forLocking},
 		{"zadd KEY xx 0 x", forLocking},
 		{"zrem KEY x", forLocking},
-		{"zrange KEY 0 0", forLocking},
+		{"zrange KEY 0 0", forLocking | forSymfony},
 		{"zrank KEY x", forLocking},
 
 		{"info server", forSafety},
-		{"lastsave", forSpeed},
 		{"wait 0 1", forReplicas},
 		{"subscribe rlock:doctor", forWaking},
 		{"publish rlock:doctor x", forWaking},
@@ -74,9 +77,9 @@ func rights() []right {
 	}
 }
 
-// name is the right as an ACL rule spells it.
-func (r right) name() string {
-	words := strings.Fields(r.probe)
+// name is the permission as an ACL rule spells it.
+func (p permission) name() string {
+	words := strings.Fields(p.probe)
 	if words[0] == "cluster" || words[0] == "pubsub" {
 		return words[0] + "|" + words[1]
 	}
@@ -90,27 +93,23 @@ type Scope struct {
 	Database int
 }
 
-// LockerACL returns the command that makes a user for run, acquire, extend and release by token.
-func (s Scope) LockerACL() string { return s.acl("locker", lockerNeeds, "&rlock:*") }
+// LockerACL returns the command that makes a user for run, acquire, extend, forget and release by token.
+func (s Scope) LockerACL() string { return s.acl("locker", lockerNeeds, channels) }
 
-// InspectorACL returns the command that makes a read-only user for inspect, list and history.
-func (s Scope) InspectorACL() string { return s.acl("inspector", forInspecting) }
+// InspectorACL returns the command that makes a read-only user for status, inspect, list and history.
+func (s Scope) InspectorACL() string { return s.acl("inspector", forInspecting|forSymfony) }
 
-func (s Scope) acl(user string, needs need, channels ...string) string {
+func (s Scope) acl(user string, needs need, extra ...string) string {
 	// Keys go by prefix, and a pattern can hold no space.
-	keys := "~" + strings.NewReplacer(`\`, `\\`, `*`, `\*`, `?`, `\?`, `[`, `\[`, ` `, `?`).Replace(s.Prefix) + "*"
+	keys := "~" + strings.ReplaceAll(protocol.EscapeGlob(s.Prefix), " ", "?") + "*"
 	if strings.ContainsAny(keys, `"'`) {
 		keys = strconv.Quote(keys)
 	}
-	rules := slices.Concat([]string{"ACL SETUSER", user, "on >PASSWORD", keys, "resetchannels"}, channels)
+	rules := slices.Concat([]string{"ACL SETUSER", user, "on >PASSWORD", keys, "resetchannels"}, extra)
 	if s.Cluster {
 		needs |= forCluster
 	}
-	for _, r := range rights() {
-		if r.needs&needs != 0 {
-			rules = append(rules, "+"+r.name())
-		}
-	}
+	rules = append(rules, rulesFor(permissions(), needs)...)
 	if s.Database != 0 {
 		rules = append(rules, "+select")
 	}

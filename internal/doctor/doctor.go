@@ -1,10 +1,9 @@
-// Package doctor finds out whether a Redis is fit to hold locks, and says what to do where it is not.
+// Package doctor finds out whether a Redis and this machine are fit to hold locks, and says what to do where they are not.
 package doctor
 
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rlock-dev/rlock/internal/connect"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
+	"github.com/rlock-dev/rlock/internal/store"
+	"github.com/rlock-dev/rlock/internal/transport"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -33,7 +36,7 @@ type Finding struct {
 	Advice []string `json:"advice,omitempty"`
 }
 
-// Report is what was found on one server, or on one primary of a Cluster.
+// Report is what was found on one server, on one primary of a Cluster, or on this machine.
 type Report struct {
 	Server   string
 	Findings []Finding
@@ -47,16 +50,29 @@ func (r Report) Unsafe() bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Level == Fail })
 }
 
-// Examine checks all servers at once, for locks with the given config. It leaves no key behind.
-func Examine(ctx context.Context, servers []connect.Server, config lock.Config) []Report {
+func (r *Report) find(check string, level Level, detail string, advice ...string) {
+	r.Findings = append(r.Findings, Finding{check, level, detail, advice})
+}
+
+// A Doctor examines servers for locks with one config.
+type Doctor struct {
+	Config lock.Config
+	// Remedies gives the hints that run would give for an error.
+	Remedies func(error) []string
+}
+
+// Examine checks all servers at once. It leaves no key behind but the epoch marker.
+func (d Doctor) Examine(ctx context.Context, servers []connect.Server) []Report {
 	reports := slices.Concat(inParallel(servers, func(server connect.Server) []Report {
-		return examineServer(ctx, server, config)
+		reports, err := d.examine(ctx, server)
+		if err != nil {
+			return []Report{{Server: server.Name, Err: unavailable(err)}}
+		}
+		return reports
 	})...)
 	for i, r := range reports {
 		if twin := slices.IndexFunc(reports[:i], func(other Report) bool { return other.runID == r.runID }); twin >= 0 && r.runID != "" {
-			reports[i].Findings = append(reports[i].Findings, Finding{
-				"identity", Fail, "this is the same server as " + reports[twin].Server, []string{"name each server of a quorum once"},
-			})
+			reports[i].find("identity", Fail, "this is the same server as "+reports[twin].Server, "name each server of a quorum once")
 		}
 	}
 	return reports
@@ -72,92 +88,90 @@ func inParallel[T, R any](items []T, do func(T) R) []R {
 	return results
 }
 
-func examineServer(ctx context.Context, server connect.Server, config lock.Config) []Report {
-	seed := &exam{rdb: server.Client, config: config, witness: server.Witness}
-	primaries, err := seed.clusterPrimaries(ctx)
+// examine finds a server's primaries as a lock client does, and reports on each.
+func (d Doctor) examine(ctx context.Context, server connect.Server) ([]Report, error) {
+	d.Config.Witness = server.Witness
+	deployment, err := store.NewSingle(server.Client, transport.Config{Prefix: d.Config.Prefix, Timeout: d.Config.Timeout, OnTrouble: func(error) {}})
 	if err != nil {
-		return []Report{{Server: server.Name, Err: unavailable{err}}}
-	}
-	if len(primaries) == 0 {
-		return []Report{seed.report(ctx, server.Name)}
-	}
-	return inParallel(primaries, func(addr string) Report {
-		options := *server.Client.Options()
-		options.Addr, options.MaxRetries, options.PushNotificationProcessor = addr, -1, nil
-		node := &exam{rdb: redis.NewClient(&options), config: config, inCluster: true}
-		defer node.rdb.Close()
-		r := node.report(ctx, addr)
-		if r.Err != nil { // the Cluster answers, but cannot hold this shard's locks
-			r.Findings, r.Err = []Finding{{"connection", Fail, "this shard does not answer, or does not let us in", []string{"check that it is up, and has the same users as the others"}}}, nil
-		}
-		return r
-	})
-}
-
-// exam is the examination of one Redis process.
-type exam struct {
-	rdb       *redis.Client
-	config    lock.Config
-	witness   func(ctx context.Context, runID string, replicated bool) bool
-	inCluster bool
-
-	info     map[string]string // empty if INFO is denied
-	findings []Finding
-}
-
-func (e *exam) find(check string, level Level, detail string, advice ...string) {
-	e.findings = append(e.findings, Finding{check, level, detail, advice})
-}
-
-// clusterPrimaries returns nothing for a server that is not part of a Cluster.
-func (e *exam) clusterPrimaries(ctx context.Context) (addrs []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
-	defer cancel()
-	slots, err := e.rdb.ClusterSlots(ctx).Result() //nolint:staticcheck // Redis 6.2 has no CLUSTER SHARDS
-	if !answered(err) {
 		return nil, err
 	}
-	for _, slot := range slots {
-		// A lone node, or one behind a socket, has no better address than the one we have.
-		if len(slots) > 1 && len(slot.Nodes) > 0 && e.rdb.Options().Network != "unix" {
-			addrs = append(addrs, slot.Nodes[0].Addr)
-		}
+	defer deployment.Close()
+	keys, err := transport.Read(ctx, deployment.Deployment, func(ctx context.Context, _ redis.Cmdable) ([]string, error) {
+		return deployment.KeyOnEachPrimary(ctx, d.trialKeys())
+	})
+	if err != nil {
+		return nil, err
 	}
-	slices.Sort(addrs)
-	return slices.Compact(addrs), nil
+	var checkers []*checker
+	for _, key := range keys {
+		c := &checker{Doctor: d, seed: server.Client, deployment: deployment, key: key, Report: Report{Server: server.Name}}
+		if c.rdb, err = deployment.PrimaryOf(ctx, key); err != nil {
+			return nil, err
+		}
+		if c.inCluster = c.rdb != c.seed; c.inCluster {
+			c.Server = c.rdb.Options().Addr
+		}
+		checkers = append(checkers, c)
+	}
+	reports := inParallel(checkers, func(c *checker) Report { return c.report(ctx) })
+	slices.SortFunc(reports, func(a, b Report) int { return strings.Compare(a.Server, b.Server) })
+	if slices.ContainsFunc(checkers, (*checker).keepsStateForEver) {
+		checkers[0].countLeftovers(ctx, &reports[len(reports)-1])
+	}
+	return reports, nil
 }
 
-func (e *exam) report(ctx context.Context, name string) Report {
-	for _, step := range []func(context.Context) error{e.checkConnection, e.checkServer, e.checkClock, e.checkRights} {
-		ctx, cancel := context.WithTimeout(ctx, e.config.Timeout)
+// A checker examines one Redis process.
+type checker struct {
+	Doctor
+	Report
+	rdb        *redis.Client // that process
+	seed       *redis.Client // the user's address
+	deployment *store.Single
+	key        string // unused, and served by that process
+	inCluster  bool
+
+	info       protocol.ServerInfo // zero if INFO is denied
+	cannotLock bool                // a check has found why, so there is no need to try
+}
+
+func (c *checker) report(ctx context.Context) Report {
+	for _, step := range []func(context.Context) error{c.checkConnection, c.checkServer, c.checkClock, c.checkRights} {
+		ctx, cancel := context.WithTimeout(ctx, c.Config.Timeout)
 		err := step(ctx)
 		cancel()
-		if err != nil {
-			return Report{Server: name, Err: unavailable{err}}
+		if err == nil {
+			continue
 		}
+		if err = unavailable(err); c.rdb == c.seed {
+			return Report{Server: c.Server, Err: err}
+		}
+		// A lock may still get there through the user's address, which the trial shows.
+		c.find("connection", Warn, "the Cluster announces this address, but list and status cannot use it: "+fault.WithoutEcho(err),
+			"check that the shard is up, has the same users as the others, and announces an address that can be reached from here")
+		break
 	}
-	return Report{Server: name, Findings: e.findings, runID: e.info["run_id"]}
+	if !c.cannotLock {
+		c.tryLock(ctx)
+	}
+	c.runID = c.info.RunID
+	return c.Report
 }
 
 // answered reports whether the server let us in and replied, if only to refuse the command.
 func answered(err error) bool {
-	_, refusal := errors.AsType[redis.Error](err)
+	cause := fault.CauseOf(err)
 	// These come from opening the connection, whatever the command was.
-	keptOut := redis.IsAuthError(err) || redis.IsLoadingError(err) || hasAny(err, "ERR AUTH", "'auth'", "`auth`", "DB index", "ERR SELECT", "'select'")
-	return err == nil || refusal && !keptOut
+	keptOut := cause == fault.Login || cause == fault.Database || cause == fault.Loading || cause == fault.TooManyClients
+	return err == nil || cause.IsReply() && !keptOut
 }
 
-type unavailable struct{ cause error }
-
-func (u unavailable) Error() string {
-	if errors.Is(u.cause, context.DeadlineExceeded) || errors.Is(u.cause, os.ErrDeadlineExceeded) {
-		return "no answer in time"
+func unavailable(err error) error {
+	switch {
+	case errors.Is(err, lock.ErrUnavailable):
+		return err
+	case fault.CauseOf(err) == fault.Timeout:
+		return fault.ErrNoAnswer
 	}
-	return u.cause.Error()
-}
-
-func (u unavailable) Unwrap() []error { return []error{u.cause, lock.ErrUnavailable} }
-
-func hasAny(err error, words ...string) bool {
-	return err != nil && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(err.Error(), word) })
+	return fault.Also(err, lock.ErrUnavailable)
 }

@@ -6,106 +6,103 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/uuid"
-	"github.com/redis/go-redis/v9"
+	"github.com/rlock-dev/rlock/internal/fault"
 )
 
 // checkRights finds what the user may not do by trying it, since ACL commands are rarely allowed.
-func (e *exam) checkRights(ctx context.Context) error {
-	if e.isLocal() || e.info["role"] != "master" && len(e.info) > 0 {
+func (c *checker) checkRights(ctx context.Context) error {
+	if c.isLocal() || c.Unsafe() && c.info.Role != "master" {
 		return nil
 	}
-	key, err := e.probeKey(ctx)
-	if key == "" {
-		return err
-	}
-	var denied []right
-	var keyDenied bool
-	var refusal error
-	for _, r := range rights() {
-		if r.needs == forCluster && !e.inCluster || r.name() == "lpush" && (refusal != nil || slices.ContainsFunc(denied, isDel)) {
+	var denied []permission
+	var keyDenied, refusesWrites bool
+	for _, p := range permissions() {
+		mustNotWrite := refusesWrites || slices.ContainsFunc(denied, func(p permission) bool { return p.name() == "del" })
+		if p.needs == forCluster && !c.inCluster || p.name() == "lpush" && mustNotWrite {
 			continue
 		}
-		switch err := e.try(ctx, r, key); {
-		case !answered(err):
+		err := c.try(ctx, p)
+		if !answered(err) {
 			return err
-		case redis.IsPermissionError(err) && hasAny(err, "keys used", "access a key", "' key"):
-			keyDenied, denied = true, append(denied, r)
-		case redis.IsPermissionError(err) || hasAny(err, "unknown command"):
-			denied = append(denied, r)
-		case hasAny(err, "READONLY", "OOM ", "MISCONF", "NOREPLICAS", "CLUSTERDOWN"):
-			refusal = err
+		}
+		switch fault.CauseOf(err) {
+		case fault.KeyDenied:
+			keyDenied, denied = true, append(denied, p)
+		case fault.Denied:
+			denied = append(denied, p)
+		case fault.Redirected:
+			c.inCluster = true
+		case fault.ReadOnly, fault.Full, fault.CannotSave, fault.Unready: // the trial lock reports these
+			refusesWrites = true
 		}
 	}
-	if refusal != nil {
-		e.find("writes", Fail, "refused: "+refusal.Error(), "no new lock is granted until the server takes writes")
+	if keyDenied {
+		c.cannotLock = true
+		c.find("rights", Fail, fmt.Sprintf("this user may not write keys that start with %q", c.Config.Prefix),
+			"if it is confined to some keys, pass their start as --prefix", "to lock: "+c.scope().LockerACL())
+	} else {
+		c.explainDenied(denied)
 	}
-	e.judgeRights(denied, keyDenied)
 	return nil
 }
 
-func isDel(r right) bool { return r.name() == "del" }
-
-// probeKey returns an unused key that this node serves, or "" if the prefix keeps all locks on another.
-func (e *exam) probeKey(ctx context.Context) (string, error) {
-	const tries = 500
-	pipe := e.rdb.Pipeline()
-	for range tries {
-		pipe.Exists(ctx, e.config.Prefix+"rlock-doctor-"+uuid.NewString())
-		if !e.inCluster {
-			break
-		}
-	}
-	commands, err := pipe.Exec(ctx)
-	if !answered(err) {
-		return "", err
-	}
-	for _, command := range commands {
-		if !hasAny(command.Err(), "MOVED", "ASK ") {
-			return fmt.Sprint(command.Args()[1]), nil
-		}
-	}
-	if !e.inCluster {
-		e.inCluster = true
-		e.find("rights", Fail, "this is a Cluster, and the user may not ask for its slots", "to lock: "+e.scope().LockerACL())
-	}
-	return "", nil
-}
-
-func (e *exam) try(ctx context.Context, r right, key string) error {
-	words := strings.Fields(r.probe)
-	if r.name() == "subscribe" {
-		subscription := e.rdb.Subscribe(ctx, words[1])
+func (c *checker) try(ctx context.Context, p permission) error {
+	words := strings.Fields(p.probe)
+	if p.name() == "subscribe" {
+		subscription := c.rdb.Subscribe(ctx, words[1])
 		defer subscription.Close()
 		_, err := subscription.Receive(ctx)
 		return err
 	}
 	var args []any
 	for _, word := range words {
-		args = append(args, strings.ReplaceAll(word, "KEY", key))
+		args = append(args, strings.ReplaceAll(word, "KEY", c.key))
 	}
-	pipe := e.rdb.Pipeline()
+	pipe := c.rdb.Pipeline()
 	pipe.Do(ctx, args...)
-	if r.name() == "lpush" {
-		pipe.Del(ctx, key)
+	if p.name() == "lpush" {
+		pipe.Del(ctx, c.key)
 	}
 	_, err := pipe.Exec(ctx)
 	return err
 }
 
-func (e *exam) scope() Scope { return Scope{e.config.Prefix, e.inCluster, e.rdb.Options().DB} }
+func (c *checker) scope() Scope { return Scope{c.Config.Prefix, c.inCluster, c.rdb.Options().DB} }
 
-func (e *exam) judgeRights(denied []right, keyDenied bool) {
-	if keyDenied {
-		e.find("rights", Fail, fmt.Sprintf("this user may not write keys that start with %q", e.config.Prefix),
-			"if it is confined to some keys, pass their start as --prefix", "to lock: "+e.scope().LockerACL())
+// rulesFor returns the ACL rules that would allow those of the permissions that serve a need.
+func rulesFor(permissions []permission, needs need) (rules []string) {
+	for _, p := range permissions {
+		if p.needs&needs != 0 {
+			rules = append(rules, "+"+p.name())
+		}
+	}
+	return rules
+}
+
+// explainDenied says what each missing permission costs.
+func (c *checker) explainDenied(denied []permission) {
+	if len(denied) == 0 {
+		c.find("rights", OK, "all that rlock uses is allowed")
 		return
 	}
+	c.cannotLock = c.cannotLock || len(rulesFor(denied, forLocking)) > 0
+	if slices.Contains(rulesFor(denied, forLocking), "+set") && len(rulesFor(denied, forInspecting)) == 0 {
+		c.find("rights", Fail, "this user is read-only: status, inspect, list and history work, but no lock can be taken",
+			"that is enough for monitoring; run rlock doctor as the user that jobs run as", "to lock: "+c.scope().LockerACL())
+		denied = slices.DeleteFunc(denied, func(p permission) bool { return p.needs&(forSymfony|forCluster) == 0 })
+		c.explainCosts(denied, forSymfony|forCluster)
+		return
+	}
+	c.explainCosts(denied, ^need(0))
+	last := &c.Findings[len(c.Findings)-1]
+	last.Advice = append(last.Advice, "to lock: "+c.scope().LockerACL(), "to inspect: "+c.scope().InspectorACL())
+}
+
+func (c *checker) explainCosts(denied []permission, relevant need) {
 	waitLevel := Warn
-	if e.config.Replicas > 0 || e.config.Replicas == 0 && e.replicasOnline() > 0 {
+	if c.Config.Replicas > 0 || c.Config.Replicas == 0 && len(c.info.Replicas) > 0 {
 		waitLevel = Fail
 	}
-	before := len(e.findings)
 	for _, cost := range []struct {
 		needs need
 		level Level
@@ -113,32 +110,21 @@ func (e *exam) judgeRights(denied []right, keyDenied bool) {
 	}{
 		{forLocking, Fail, "no lock can be taken"},
 		{forCluster, Fail, "locks on other shards are out of reach"},
-		{forSafety, Warn, "restarts, evictions and replicas go unnoticed, and each of them can let two jobs overlap"},
-		{forReplicas, waitLevel, "no lock is granted while a replica must confirm it"},
+		{forSafety, Warn, "replicas and an allkeys-* policy go unnoticed, and either can let two jobs overlap"},
+		{forReplicas, waitLevel, "no lock is granted where there is a replica"},
 		{forWaking, Warn, "waiters poll, and so take over more slowly"},
-		{forSpeed, Warn, "locks cost the server more time"},
-		{forHistory, Warn, "the history is incomplete"},
-		{forInspecting, Warn, "inspect, list, history and release --force may be refused"},
+		{forHistory, Warn, "history and status are incomplete"},
+		{forInspecting, Warn, "status, inspect, list, history and release --force may be refused"},
+		{forSymfony, Warn, "a Symfony lock is shown as an application's data"},
 	} {
-		var names []string
-		for _, r := range denied {
-			if r.needs&cost.needs != 0 {
-				names = append(names, "+"+r.name())
-			}
-		}
-		if len(names) == 0 {
+		rules := strings.Join(rulesFor(denied, cost.needs&relevant), " ")
+		if rules == "" {
 			continue
 		}
-		advice := "allow them with ACL SETUSER"
+		advice := "if the server has these commands, add to the user's ACL: " + rules
 		if cost.needs == forWaking {
-			advice += ", and the channels &rlock:*"
+			advice += " " + channels
 		}
-		e.find("rights", cost.level, "without "+strings.Join(names, " ")+", "+cost.text, advice)
+		c.find("rights", cost.level, "without "+rules+", "+cost.text, advice)
 	}
-	if len(e.findings) == before {
-		e.find("rights", OK, "all that rlock uses is allowed")
-		return
-	}
-	last := &e.findings[len(e.findings)-1]
-	last.Advice = append(last.Advice, "to lock: "+e.scope().LockerACL(), "to inspect: "+e.scope().InspectorACL())
 }

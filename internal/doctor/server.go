@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/rlock-dev/rlock/internal/duration"
+	"github.com/rlock-dev/rlock/internal/fault"
+	"github.com/rlock-dev/rlock/internal/protocol"
+	"github.com/rlock-dev/rlock/internal/transport"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -17,143 +20,163 @@ const (
 	maxClockSkew  = time.Second
 )
 
-func (e *exam) checkConnection(ctx context.Context) error {
-	best := e.config.Timeout
+func (c *checker) checkConnection(ctx context.Context) error {
+	best := c.Config.Timeout
 	for range 3 {
 		sent := time.Now()
-		if err := e.rdb.Ping(ctx).Err(); !answered(err) {
+		if err := c.rdb.Time(ctx).Err(); !answered(err) { // the published users have no PING
 			return err
 		}
 		best = min(best, time.Since(sent))
 	}
 	detail := "a round trip takes " + duration.Format(best)
 	if best > slowRoundTrip {
-		e.find("connection", Warn, detail, "use a nearer server, or keep --ttl at ten seconds or more")
+		c.find("connection", Warn, detail, "use a nearer server, or keep --ttl at ten seconds or more")
 	} else {
-		e.find("connection", OK, detail)
+		c.find("connection", OK, detail)
 	}
 	return nil
 }
 
-func (e *exam) checkServer(ctx context.Context) error {
-	text, err := e.rdb.Info(ctx).Result()
+func (c *checker) checkServer(ctx context.Context) error {
+	text, err := c.rdb.Info(ctx).Result()
 	if !answered(err) {
 		return err
 	}
-	e.info = map[string]string{}
-	for line := range strings.Lines(text) {
-		if field, value, ok := strings.Cut(strings.TrimSpace(line), ":"); ok {
-			e.info[field] = value
-		}
-	}
+	c.info = protocol.ParseInfo(text)
+	c.inCluster = c.inCluster || c.info.Mode == "cluster"
 	switch {
-	case len(e.info) == 0:
-		e.find("server", Warn, "INFO is denied, so version, role, eviction policy, persistence and replicas are unknown",
-			"allow INFO, or run rlock doctor once as a user who has it")
-	case e.isLocal():
-		e.find("server", OK, "embedded; its locks exclude only this user's processes on this machine")
+	case err != nil:
+		c.find("server", Warn, "INFO is denied, so rlock cannot see replicas or the eviction policy; it still notices a restart",
+			"allow the user +info, or run rlock doctor once as a user who has it",
+			"without it, pass --replicas N if there are any, and make sure that the policy is not an allkeys-* one")
+	case c.isLocal():
+		c.find("server", OK, "embedded; its locks exclude only this user's processes on this machine")
 	default:
-		e.checkVersion()
-		e.checkRole()
-		e.checkEviction()
-		e.checkPersistence()
-		if e.info["role"] == "master" {
-			e.checkReplicas(ctx)
+		c.checkVersion()
+		if c.checkRole(); !c.cannotLock {
+			c.checkEviction()
+			c.checkPersistence()
+			c.checkReplicas(ctx)
 		}
 	}
 	return nil
 }
 
-func (e *exam) isLocal() bool { return e.info["redis_mode"] == "local" }
+func (c *checker) isLocal() bool { return c.info.Mode == "local" }
 
-func (e *exam) checkVersion() {
-	detail := "Redis " + e.info["redis_version"]
-	if valkey := e.info["valkey_version"]; valkey != "" {
-		detail = "Valkey " + valkey
+func (c *checker) checkVersion() {
+	detail := "Redis " + c.info.Version
+	if c.info.Valkey != "" {
+		detail = "Valkey " + c.info.Valkey
 	}
 	var major, minor int
-	switch _, err := fmt.Sscanf(e.info["redis_version"], "%d.%d", &major, &minor); {
+	switch _, err := fmt.Sscanf(c.info.Version, "%d.%d", &major, &minor); {
 	case err != nil:
-		e.find("version", Warn, "the server does not say", "make sure that it is Redis 6.2 or later, or Valkey")
+		c.find("version", Warn, "the server does not say", "make sure that it is Redis 6.2 or later, or Valkey")
 	case slices.Compare([]int{major, minor}, []int{6, 2}) < 0:
-		e.find("version", Fail, detail, "upgrade to Redis 6.2 or later, or to Valkey")
+		c.find("version", Fail, detail, "upgrade to Redis 6.2 or later, or to Valkey")
 	default:
-		e.find("version", OK, detail)
+		c.find("version", OK, detail)
 	}
 }
 
-func (e *exam) checkRole() {
+func (c *checker) checkRole() {
+	refuse := func(detail string, advice ...string) {
+		c.cannotLock = true
+		c.find("role", Fail, detail, advice...)
+	}
 	switch {
-	case cmp.Or(e.info["redis_mode"], e.info["server_mode"]) == "sentinel":
-		e.find("role", Fail, "a sentinel, which holds no keys", "name it as redis+sentinel://HOST1,HOST2/MASTER")
-	case e.info["role"] != "master":
-		e.find("role", Fail, "a replica", "point --redis at its primary, "+e.info["master_host"]+":"+e.info["master_port"])
-	case e.inCluster:
-		e.find("role", OK, "a primary of a Cluster")
-	case e.witness != nil:
-		e.find("role", OK, "the primary of a Sentinel group")
+	case c.info.Mode == "sentinel":
+		refuse("a sentinel, which holds no keys", "name it as redis+sentinel://HOST1,HOST2/MASTER")
+	case c.info.ActiveActive:
+		refuse(fault.ErrActiveActive.Error(), c.Remedies(fault.ErrActiveActive)...)
+	case c.info.Role == "slave" && c.inCluster:
+		c.find("role", OK, "a replica in a Cluster, which sends locks on to its primary")
+	case c.info.Role == "slave":
+		refuse("a replica", "point --redis at its primary, "+c.info.Primary)
+	case c.inCluster:
+		c.find("role", OK, "a primary of a Cluster")
+	case c.Config.Witness != nil:
+		c.find("role", OK, "the primary of a Sentinel group")
 	default:
-		e.find("role", OK, "a primary")
+		c.find("role", OK, "a primary")
 	}
 }
 
-func (e *exam) checkEviction() {
-	switch policy := e.info["maxmemory_policy"]; {
-	case policy == "":
-		e.find("eviction", Warn, "the server does not give its policy", "make sure that it never evicts keys")
-	case policy == "noeviction":
-		e.find("eviction", OK, "keys are never evicted")
-	case e.info["maxmemory"] == "0":
-		e.find("eviction", OK, "maxmemory is not set, so "+policy+" never applies")
-	default:
-		otherwise := "or pass --allow-eviction, and accept that two jobs may overlap when its memory is full"
-		if e.config.AllowEviction {
-			otherwise = "until then --allow-eviction takes locks all the same"
+func (c *checker) checkEviction() {
+	policy := "maxmemory-policy " + c.info.Policy
+	switch c.info.Eviction {
+	case protocol.EvictionUnknown:
+		c.find("eviction", Warn, "the server does not give its policy", "make sure that it is noeviction or a volatile-* one")
+	case protocol.EvictsNothing:
+		c.find("eviction", OK, "keys are never evicted")
+	case protocol.EvictsVolatile:
+		c.find("eviction", OK, policy+" can drop history, but no lock or turn")
+	case protocol.EvictsAll:
+		advice := c.Remedies(lock.ErrEviction)
+		if c.Config.AllowEviction {
+			advice = append(advice[:1], "until then --allow-eviction takes locks all the same")
 		}
-		e.find("eviction", Fail, "maxmemory-policy "+policy+" can evict a lock while it is held",
-			"make the server safe with: CONFIG SET maxmemory-policy noeviction", otherwise)
+		c.find("eviction", Fail, policy+" can evict a lock while it is held", advice...)
 	}
 }
 
-func (e *exam) checkPersistence() {
-	if e.info["aof_enabled"] == "1" {
-		e.find("persistence", OK, "the append-only file is on")
+func (c *checker) checkPersistence() {
+	if c.info.AppendOnly {
+		c.find("persistence", OK, "the append-only file is on")
 		return
 	}
-	e.find("persistence", Warn, "a restart may forget locks from acquire, --once-per periods and history; a live run reclaims its lock",
-		"if that matters, set appendonly yes")
+	c.find("persistence", Warn, "a restart may forget turns, history and locks from acquire that have no step or keeper; a live run reclaims its lock",
+		"if that matters, turn on appendonly in redis.conf or the provider's console")
 }
 
-func (e *exam) replicasOnline() (online int) {
-	for _, value := range e.info {
-		if strings.Contains(value, "state=online") {
-			online++
-		}
-	}
-	return online
-}
-
-func (e *exam) checkReplicas(ctx context.Context) {
-	switch wanted, online := e.config.Replicas, e.replicasOnline(); {
+func (c *checker) checkReplicas(ctx context.Context) {
+	switch wanted, online := c.Config.Replicas, len(c.info.Replicas); {
+	case c.info.Role == "slave":
 	case wanted > online:
-		e.find("replicas", Fail, fmt.Sprintf("%d online, but %d must confirm each lock", online, wanted), "bring them back, or lower --replicas")
+		c.cannotLock = true
+		c.find("replicas", Fail, fmt.Sprintf("%d online, but %d must confirm each lock", online, wanted), "bring them back, or lower --replicas")
 	case wanted == lock.NoReplicas && online > 0:
-		e.find("replicas", Warn, fmt.Sprintf("%d online, but none is asked to confirm, so a failover may lose a lock", online), "drop --replicas 0")
-	case online > max(wanted, 1) && (wanted > 0 || e.witness == nil):
-		e.find("replicas", Warn, fmt.Sprintf("%d online and %d must confirm, so a failover may pick one that lacks a lock", online, max(wanted, 1)),
-			fmt.Sprintf("pass --replicas %d, if locks may stop whenever a replica does", online))
+		c.find("replicas", Warn, fmt.Sprintf("%d online, but none is asked to confirm, so a failover may lose a lock", online), "drop --replicas 0")
+	case wanted > 0 && wanted < online:
+		c.find("replicas", Warn, fmt.Sprintf("%d online and %d must confirm, so a failover may pick one that lacks a lock", online, wanted),
+			"drop --replicas, and all that are online confirm")
 	case online > 0:
-		e.find("replicas", OK, fmt.Sprintf("%d online, and each lock waits for confirmation", online))
-	case wanted == 0 && e.witness != nil && !e.witness(ctx, e.info["run_id"], false):
-		e.find("replicas", Fail, "none online, and the sentinels do not vouch for this primary", "bring a replica, or most of the sentinels, back")
+		c.find("replicas", OK, fmt.Sprintf("%d online, and all must confirm each lock", online))
+		if wanted == 0 && c.Config.Witness == nil {
+			c.checkReplicaAddresses(ctx)
+		}
 	default:
-		e.find("replicas", OK, "none, so no failover can lose a lock")
+		c.find("replicas", OK, "none online")
 	}
 }
 
-func (e *exam) checkClock(ctx context.Context) error {
+// checkReplicaAddresses asks each replica as a holder would, when that replica has gone missing.
+func (c *checker) checkReplicaAddresses(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, c.Config.Timeout/2)
+	defer cancel()
+	failures := inParallel(c.info.Replicas, func(addr string) string {
+		rdb := transport.ClientFor(c.rdb, addr)
+		defer rdb.Close()
+		text, err := rdb.Info(ctx).Result()
+		if err != nil {
+			return addr + " (" + fault.WithoutEcho(unavailable(err)) + ")"
+		} else if info := protocol.ParseInfo(text); info.Role != "slave" {
+			return addr + " (what answers there is a " + cmp.Or(info.Mode, "different") + " server, and no replica)"
+		}
+		return ""
+	})
+	if failures = slices.DeleteFunc(failures, func(f string) bool { return f == "" }); len(failures) > 0 {
+		c.find("replicas", Warn, "cannot ask "+strings.Join(failures, ", ")+" from here",
+			fmt.Sprintf("if it goes missing, rlock cannot rule out its promotion: new locks wait %s, and jobs stop unless another replica confirms", duration.Format(transport.HoldOff)),
+			"have it announce an address that this user can reach (replica-announce-ip and -port), or use a Sentinel URL")
+	}
+}
+
+func (c *checker) checkClock(ctx context.Context) error {
 	sent := time.Now()
-	theirs, err := e.rdb.Time(ctx).Result()
+	theirs, err := c.rdb.Time(ctx).Result()
 	if !answered(err) {
 		return err
 	}
@@ -161,10 +184,10 @@ func (e *exam) checkClock(ctx context.Context) error {
 	switch offset := theirs.Sub(sent.Add(margin)).Abs(); {
 	case theirs.IsZero(): // denied, which checkRights reports
 	case offset-margin > maxClockSkew:
-		e.find("clock", Warn, duration.Format(offset)+" off this machine's",
-			"run NTP on both: locks do not depend on it, but the ages shown and --compat do")
+		c.find("clock", Warn, duration.Format(offset)+" off this machine's",
+			"run NTP on both: locks do not depend on it, but --compat does, and beyond five minutes --schedule and --once-per are refused")
 	default:
-		e.find("clock", OK, "within "+duration.Format(offset+margin)+" of this machine's")
+		c.find("clock", OK, "within "+duration.Format(offset+margin)+" of this machine's")
 	}
 	return nil
 }
