@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +22,23 @@ func relative(t, now time.Time) string {
 }
 
 func moment(t, now time.Time) string { return timestamp(t) + " (" + relative(t, now) + ")" }
+
+// endOf returns when a run ended, or when it began if its holder never said.
+func endOf(run *lock.Event) time.Time { return cmp.Or(run.Ended, run.Time) }
+
+func hostOf(run *lock.Event) string { return cmp.Or(cmp.Or(run.Caller, &lock.Caller{}).Host, "?") }
+
+// countWaiting includes the callers that wait inside a process, behind its one entry.
+func countWaiting(info lock.Info) int {
+	count := len(info.Waiters)
+	for _, h := range info.Holders {
+		count += h.Behind
+	}
+	for _, w := range info.Waiters {
+		count += w.Behind
+	}
+	return count
+}
 
 func describeState(info lock.Info) string {
 	switch {

@@ -25,7 +25,7 @@ func newList(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:        "list [PATTERN] [flags]",
 		Short:      "List the locks in use",
-		SuggestFor: []string{"ls", "ps", "locks", "status"},
+		SuggestFor: []string{"ls", "ps", "locks"},
 		Long: `List the locks that are held or waited for. It uses SCAN, and changes nothing.
 
 PATTERN is a Redis glob; quote it. Only with a PATTERN are other clients' keys
@@ -46,10 +46,7 @@ and only rlock's own have an age; with both filters, either is enough.`,
 }
 
 func (o *listOptions) run(ctx context.Context, s *session, args []string) error {
-	options := lock.ListOptions{Scanning: s.scanProgress()}
-	if len(args) > 0 {
-		options.Pattern = args[0]
-	}
+	options := s.listOptions(args)
 	infos, err := s.locks.List(ctx, options)
 	s.ClearStatus()
 	if err != nil {
@@ -80,6 +77,15 @@ func (o *listOptions) wants(info lock.Info) bool {
 	return o.stuck && info.Stuck() || o.olderThan > 0 && info.HeldFor() > o.olderThan
 }
 
+// listOptions are for a command whose only argument, if any, is a pattern.
+func (s *session) listOptions(args []string) lock.ListOptions {
+	options := lock.ListOptions{Scanning: s.scanProgress()}
+	if len(args) > 0 {
+		options.Pattern = args[0]
+	}
+	return options
+}
+
 // scanProgress shows on a screen that a long scan is alive.
 func (s *session) scanProgress() func(found int) {
 	if !ui.IsScreen(s.Stderr) {
@@ -107,6 +113,9 @@ func lockRow(info lock.Info) ui.Row {
 		last := slices.MaxFunc(info.Holders, func(a, b lock.Holder) int { return a.Expires.Compare(b.Expires) })
 		tint, age, ends = ui.Green, duration.Format(info.HeldFor()), relative(last.Expires, info.Now)
 		holder = info.Holders[0].String() + describePurpose(lock.Caller{Reason: info.Holders[0].Reason})
+		if i := slices.IndexFunc(info.Holders, func(h lock.Holder) bool { return h.Survivors != nil }); i >= 0 {
+			tint, holder = ui.Red, holder+", with "+describeSurvivors(info.Holders[i])
+		}
 	}
-	return ui.NewRow(tint, info.Name, describeState(info), age, ends, strconv.Itoa(len(info.Waiters)), holder)
+	return ui.NewRow(tint, info.Name, describeState(info), age, ends, strconv.Itoa(countWaiting(info)), holder)
 }

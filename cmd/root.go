@@ -56,7 +56,7 @@ lock is stopped and never reported as a success.`,
 		Example: `  rlock run --local demo -- echo hello
   export RLOCK_REDIS=redis://redis.internal:6379
   rlock run backup -- ./backup.sh
-  rlock inspect backup`,
+  rlock status`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 		Args:          noUnknownCommand,
@@ -84,7 +84,7 @@ lock is stopped and never reported as a success.`,
 
 	root.AddCommand(
 		newRun(a), newAcquire(a), newExtend(a), newRelease(a),
-		newInspect(a), newList(a), newHistory(a), newDoctor(a),
+		newStatus(a), newInspect(a), newList(a), newHistory(a), newForget(a), newDoctor(a),
 		newCompletion(a), newVersion(a), newExitCodesTopic(), newEnvironmentTopic(),
 	)
 	return root

@@ -79,6 +79,7 @@ type Holder struct {
 	Renewed  time.Time `json:"renewed"`
 	Expires  time.Time `json:"expires"`
 	Attached bool      `json:"attached,omitempty"` // a [Step] renews this detached lock
+	Keeper   bool      `json:"keeper,omitempty"`   // and that step is a keeper
 	Revoked  bool      `json:"revoked,omitempty"`  // and stopping its work
 	// Survivors is not nil if the holder has processes that it cannot stop; see [Client.Cover].
 	Survivors []int `json:"survivors,omitzero"`
@@ -137,6 +138,7 @@ func infoOf(name string, state *protocol.State) Info {
 	for _, e := range state.Holders {
 		h := holderOf(e)
 		h.Attached = h.Attached && e.StepUntil >= state.Now
+		h.Keeper = h.Attached && e.Keeper
 		info.State, info.Holders = StateHeld, append(info.Holders, h)
 	}
 	for _, e := range state.Waiters {

@@ -36,46 +36,51 @@ const maxResults = 20
 // Only clients with [Config.History] leave a record of their runs.
 func (c *Client) Status(ctx context.Context, options ListOptions) ([]Status, error) {
 	statuses := []Status{}
-	var unsummarised []string
-	err := c.each(ctx, options, protocol.TraceGlob, store.Parts{Queue: true, Key: true, Runs: true}, func(name string, state *protocol.State) {
-		if s := statusOf(name, state); inUse(state, options) || s.LastRun != nil || !s.NextDue.IsZero() {
+	add := func(s Status, state *protocol.State) {
+		if inUse(state, options) || s.LastRun != nil || !s.NextDue.IsZero() {
 			statuses = append(statuses, s)
 		}
-		if state.Runs.Last == nil && state.Foreign == nil {
-			unsummarised = append(unsummarised, name)
+	}
+	// A lock's keys are not read in one step, so a run that starts or ends in between can look dead
+	// or stuck. Such locks are read again, as are those with no known success, this time with their history.
+	var doubtful []string
+	parts := store.Parts{Queue: true, Key: true, Runs: true}
+	err := c.each(ctx, options, protocol.TraceGlob, parts, func(name string, state *protocol.State) {
+		s := statusOf(name, state)
+		if died := s.LastRun != nil && s.LastRun.Ended.IsZero(); died || s.Stuck() || s.LastSuccess == nil && s.Foreign == nil {
+			doubtful = append(doubtful, name)
+		} else {
+			add(s, state)
 		}
 	})
 	if err != nil {
 		return nil, err
 	}
-	// A history can stand in for a summary that is missing, as with format 1.
-	sorted := len(statuses)
-	err = c.read(ctx, unsummarised, store.Parts{History: true}, func(i int, state *protocol.State) {
-		name := unsummarised[i]
-		at, listed := slices.BinarySearchFunc(statuses[:sorted], name, compareName)
-		runs := slices.DeleteFunc(eventsOf(name, state), func(e Event) bool { return resultOf(e) == 0 })
-		if !listed && len(runs) > 0 {
-			at, statuses = len(statuses), append(statuses, statusOf(name, state))
-		}
-		for j := range runs {
-			if j == 0 {
-				statuses[at].Results = nil
-			}
-			statuses[at].addRun(&runs[j])
-		}
-	})
-	slices.SortFunc(statuses, func(a, b Status) int { return compareName(a, b.Name) })
-	return statuses, err
+	parts.History = true
+	if err := c.read(ctx, doubtful, parts, func(i int, state *protocol.State) { add(statusOf(doubtful[i], state), state) }); err != nil {
+		return nil, err
+	}
+	slices.SortFunc(statuses, func(a, b Status) int { return strings.Compare(a.Name, b.Name) })
+	return statuses, nil
 }
 
-func compareName(s Status, name string) int { return strings.Compare(s.Name, name) }
+// Missed reports whether the turn at NextDue has had no run, and is overdue.
+func (s Status) Missed() bool { return !s.Overdue.IsZero() && s.Now.After(s.Overdue) }
 
 func statusOf(name string, state *protocol.State) Status {
 	s := Status{
 		Info: infoOf(name, state), Results: []Result(state.Runs.Results),
 		LastRun: eventIn(name, state, state.Runs.Last), LastSuccess: eventIn(name, state, state.Runs.Success),
 	}
-	if open := eventIn(name, state, state.Runs.Open); open != nil && open.Kind == EventLost {
+	for _, event := range eventsOf(name, state) { // the history stands in for what the summary lacks, as in format 1
+		if state.Runs.Last == nil && resultOf(event) != 0 {
+			s.addRun(&event)
+		} else if state.Runs.Success == nil && event.Succeeded() {
+			s.LastSuccess = &event
+		}
+	}
+	open := eventIn(name, state, state.Runs.Open)
+	if open != nil && open.Kind == EventLost && (s.LastRun == nil || state.Runs.Last != nil) {
 		s.addRun(open)
 	}
 	if state.LastTurn != nil && state.LastTurn.Entry != nil {
@@ -98,7 +103,7 @@ func resultOf(e Event) Result {
 		return ResultSuccess
 	case e.Kind == EventRun:
 		return ResultFailure
-	case e.Kind == EventLost:
+	case e.Kind == EventLost, e.Kind == EventForced && !e.Ended.IsZero(): // a forced run has a loss of its own, and a detached lock has not
 		return ResultLost
 	}
 	return 0
