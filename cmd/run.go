@@ -4,20 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/rlock-dev/rlock/internal/config"
-	"github.com/rlock-dev/rlock/internal/duration"
-	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/job"
-	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -86,86 +78,6 @@ A duration D is 90s, 5m, 1h30m, 2d, or a number of seconds.`,
 	return cmd
 }
 
-func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
-	usage := func(text string) error { return ui.Usagef("%s", text).Hint("usage: %s", cmd.UseLine()) }
-	switch dash := cmd.ArgsLenAtDash(); {
-	case dash > 0:
-		o.name, o.Also, o.command = args[0], args[1:dash], args[dash:]
-	case dash == 0 && len(args) > 1 && strings.HasPrefix(args[0], "-") && args[1] == "--": // run -- -NAME -- COMMAND
-		o.name, o.command = args[0], args[2:]
-	case dash == 0 && len(args) == 1 && strings.HasPrefix(args[0], "-") && o.shellText != "": // run -c TEXT -- -NAME
-		o.name = args[0]
-	case dash == 0 || len(args) == 0:
-		return usage("run needs a lock name")
-	case len(args) > 1:
-		return missingDashes()
-	default:
-		o.name = args[0]
-	}
-	switch {
-	case len(o.command) == 0 && o.shellText == "":
-		return usage("run needs a command")
-	case len(o.command) > 0 && o.shellText != "":
-		return ui.Contradiction("-c", "a command after --")
-	case o.nonblock && o.MaxWait > 0:
-		return ui.Contradiction("-n", "--wait")
-	case o.exclusive && o.Shared:
-		return ui.Contradiction("-x", "--shared")
-	case o.exclusive && max(o.Limit, len(o.Slots)) > 1:
-		return ui.Contradiction("-x", "--limit or --slots")
-	}
-	if err := cmp.Or(o.checkStep(cmd.Flags()), o.setTurn(&o.Options)); err != nil {
-		return err
-	}
-	if o.shellText != "" {
-		o.command = []string{cmp.Or(os.Getenv("SHELL"), "/bin/sh"), "-c", o.shellText}
-	}
-	o.quietBusy = o.app.Quiet
-	o.Command, o.Token = programName(o.command[0]), uuid.NewString()
-	return o.complete(o.name)
-}
-
-// checkStep refuses what only acquire could have chosen for the lock that a step attaches to.
-func (o *runOptions) checkStep(flags *pflag.FlagSet) error {
-	if o.token == "" && o.file == "" {
-		return nil
-	} else if len(o.Also) > 0 {
-		return ui.Contradiction("a token", "several lock names")
-	}
-	for _, name := range strings.Fields("shared limit slots compat priority supersede reason label schedule once-per once") {
-		if flags.Changed(name) {
-			return ui.Usagef("--%s does not go with a token, whose lock is already taken", name)
-		}
-	}
-	o.step = uuid.NewString()
-	return nil
-}
-
-// parseShellText refuses a second -c, which would drop the first one's work in silence.
-func (o *runOptions) parseShellText(text string) (string, error) {
-	switch {
-	case o.shellText != "":
-		return "", errors.New("is given twice")
-	case strings.TrimSpace(text) == "":
-		return "", config.ErrEmpty
-	}
-	return text, nil
-}
-
-func missingDashes() error {
-	return ui.Usagef("run needs -- before the command").Hint("usage: rlock run NAME [flags] -- COMMAND [ARG...]")
-}
-
-// programName stops at a space or =, where a command line that was quoted whole has its secrets.
-func programName(command string) string {
-	if end := strings.IndexAny(command, " \t\n="); end >= 0 {
-		if _, err := os.Stat(command); err != nil {
-			command = command[:end]
-		}
-	}
-	return filepath.Base(command)
-}
-
 func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 	if err := cmp.Or(o.app.startGuardian(), o.findToken(), o.checkCommand(ctx, s)); err != nil {
 		return err
@@ -200,57 +112,6 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 func (o *runOptions) findToken() (err error) {
 	if o.step != "" {
 		o.Token, err = o.requireToken(o.name)
-	}
-	return err
-}
-
-// checkCommand keeps a host that cannot start the job from taking the lock, for which other hosts
-// would skip or give up. Only a plain wait does without: the holder may be installing the command.
-func (o *runOptions) checkCommand(ctx context.Context, s *session) error {
-	if o.step != "" || o.MaxWait > 0 && o.Turn == (lock.Turn{}) && len(o.Also) == 0 {
-		return nil
-	}
-	err := job.Check(o.command, os.Environ())
-	if err == nil {
-		return nil
-	}
-	if failure := s.locks.ReportFailure(ctx, o.name, o.Options, exitCode(err)); failure != nil {
-		s.Complain(ui.Problemf(failure, "could not record this failure in the history: %s", fault.WithoutEcho(failure)))
-	}
-	return o.explainStart(err)
-}
-
-func (o *runOptions) finish(ctx context.Context, s *session, lease *lock.Lease, result job.Result) error {
-	outcome := lock.Outcome{ExitCode: result.Code, Stopped: result.Lost, Unstarted: result.Unstarted}
-	if result.TimedOut {
-		outcome.ExitCode = exitTimedOut
-	}
-	lost := s.release(ctx, o.name, lease, outcome)
-	if lost == nil && result.Lost {
-		lost = ui.Problemf(lock.ErrLost, "lock %q was lost: the job was stopped, as its lease could not be kept", o.name)
-	}
-
-	switch {
-	case lost != nil:
-		return ui.Problemf(lock.ErrLost, "%s", fault.WithoutEcho(lost)).
-			Hint("the job may be half done; see what happened with: %s", s.suggest("history", o.name))
-	case result.TimedOut:
-		return ui.Problemf(errTimedOut, "the job was stopped at its --timeout of %s", duration.Format(o.timeout))
-	}
-	return exit{code: result.Code, signal: result.Signal}
-}
-
-func (o *runOptions) explainStart(err error) error {
-	switch {
-	case errors.Is(err, job.ErrBadInterpreter):
-		return ui.Problemf(err, "%v", err).Hint("check the script's first line, after #!")
-	case errors.Is(err, job.ErrNotFound) && strings.ContainsAny(o.command[0], " \t\n="):
-		return ui.Problemf(err, "the command that starts with %q is not a program", o.Command).
-			Hint("no shell is involved; for pipes or variables, use: -c '...'")
-	case errors.Is(err, job.ErrNotFound):
-		return ui.Problemf(err, "%v", err).Hint("give its full path, or check PATH, which is short under cron")
-	case errors.Is(err, os.ErrPermission):
-		return ui.Problemf(err, "%v", err).Hint("check that it is a file, and executable (chmod +x)")
 	}
 	return err
 }

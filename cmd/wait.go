@@ -6,7 +6,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -100,37 +99,4 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 		return exit{code: r.busyExit}
 	}
 	return exit{code: r.busyExit, reason: p}
-}
-
-// release keeps trying while the lease lasts, or until a signal comes. It returns an
-// error only if the lock was lost: one that is left to lapse did cover the job.
-func (s *session) release(ctx context.Context, name string, lease *lock.Lease, outcome lock.Outcome) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	// A signal that comes with the job's end is meant for the job, so the first moments are safe from it.
-	listening := time.AfterFunc(100*time.Millisecond, func() {
-		select {
-		case <-s.signals():
-			cancel()
-		case <-ctx.Done():
-		}
-	})
-	defer listening.Stop()
-	err := s.patiently("still releasing the lock, for as long as its lease lasts", "", func() error {
-		for {
-			err := lease.Finish(ctx, outcome)
-			if errors.Is(err, lock.ErrLost) || !fault.Retryable(err) || ctx.Err() != nil || lease.TimeLeft() == 0 {
-				return err
-			}
-		}
-	})
-	switch {
-	case errors.Is(err, lock.ErrLost):
-		return err
-	case err != nil:
-		s.Complain(ui.Problemf(err, "could not release lock %q, which will lapse by itself: %s", name, fault.WithoutEcho(err)))
-	default:
-		s.Stepf("released %q", name)
-	}
-	return nil
 }
