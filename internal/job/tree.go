@@ -104,18 +104,22 @@ func (t *tree) surelyGone() bool {
 	return t.group == 0 && len(t.seen) == 0
 }
 
-// look lists the members. An empty list does not prove that they are gone: they
-// may be hidden from us.
+// look lists the members, parents first. An empty list does not prove that they are
+// gone: they may be hidden from us.
 func (t *tree) look() (members []process, gone bool) {
 	all, err := t.candidates()
 	if err != nil {
 		return nil, false
 	}
 	self := os.Getpid()
+	roots := map[int]bool{}
+	for _, p := range all {
+		roots[p.PID] = t.isRoot(p, self)
+	}
 	byParent := map[int][]process{}
 	var queue []process
 	for _, p := range all {
-		if t.isRoot(p, self) {
+		if roots[p.PID] && !roots[p.parent] {
 			queue = append(queue, p)
 		} else if !slices.Contains(t.ours, p.Process) {
 			byParent[p.parent] = append(byParent[p.parent], p)
@@ -164,7 +168,8 @@ func (t *tree) workers(members []process) []process {
 	})
 }
 
-// terminate sends every member one SIGTERM. It wakes none that is suspended.
+// terminate sends every member one SIGTERM. It wakes none that is suspended. Parents get
+// it first, since a shell whose child dies before it would go on to its next command.
 func (t *tree) terminate() {
 	members, _ := t.look()
 	t.signalGroup(unix.SIGTERM)
