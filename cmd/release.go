@@ -143,15 +143,21 @@ func (s *session) revoking(release func() error) error {
 	return p.Hint("on %s, run: sudo kill -KILL %s", h.Host, joinPIDs(h.Survivors)).Hint("the lock then frees itself")
 }
 
+// lookBeforeRelease waits for a closed port to open. Looking alone gives up at once, but a release is worth the wait.
+func lookBeforeRelease[T any](ctx context.Context, s *session, look func(context.Context, string) (T, error), name string) (T, error) {
+	seen, err := look(ctx, name)
+	if fault.IsDialError(err) {
+		if err = s.patiently("still releasing", "", func() error { return s.locks.Ping(ctx) }); err == nil {
+			return look(ctx, name)
+		}
+	}
+	return seen, err
+}
+
 // takeAway frees the lock from the holders that it has now, or only from token if there is one.
 func (o *releaseOptions) takeAway(ctx context.Context, s *session, name, token string) (released, error) {
 	nothing := released{Name: name}
-	seen, err := s.locks.Inspect(ctx, name)
-	if fault.IsDialError(err) { // looking gives up at once, but a change is worth waiting for
-		if err = s.patiently("still releasing", "", func() error { return s.locks.Ping(ctx) }); err == nil {
-			seen, err = s.locks.Inspect(ctx, name)
-		}
-	}
+	seen, err := lookBeforeRelease(ctx, s, s.locks.Inspect, name)
 	if err != nil {
 		return nothing, err
 	}
