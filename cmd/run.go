@@ -83,7 +83,7 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 		return err
 	}
 	guardian := o.app.guardian
-	guardian.SetCleanup(cleanup{names: append([]string{o.name}, o.Also...), options: o.Options, step: o.step}.encode(s.settings))
+	guardian.SetCleanup(cleanup{names: o.names(), options: o.Options, step: o.step}.encode(s.settings))
 	lease, err := s.obtain(ctx, o.name, o.request)
 	if notDue, ok := errors.AsType[*lock.NotDueError](err); ok {
 		return s.skipped(notDue)
@@ -107,6 +107,8 @@ func (o *runOptions) run(ctx context.Context, s *session, _ []string) error {
 	s.Stepf("the job ended with code %d", result.Code)
 	return o.finish(ctx, s, lease, result)
 }
+
+func (o *runOptions) names() []string { return append([]string{o.name}, o.Also...) }
 
 // findToken gives a step the token of its lock.
 func (o *runOptions) findToken() (err error) {

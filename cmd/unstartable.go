@@ -22,8 +22,13 @@ func (o *runOptions) checkCommand(ctx context.Context, s *session) error {
 	if err == nil {
 		return nil
 	}
-	if failure := s.locks.ReportFailure(ctx, o.name, o.Options, exitCode(err)); failure != nil {
-		s.Complain(ui.Problemf(failure, "could not record this failure in the history: %s", fault.WithoutEcho(failure)))
+	options := o.Options
+	for _, name := range o.names() {
+		if failure := s.locks.ReportFailure(ctx, name, options, exitCode(err)); failure != nil {
+			s.Complain(ui.Problemf(failure, "could not record this failure in the history: %s", fault.WithoutEcho(failure)))
+			break
+		}
+		options.Turn, options.RetryFailed, options.Again = lock.Turn{}, false, false // the turn is the first lock's
 	}
 	return o.explainStart(err)
 }

@@ -87,8 +87,11 @@ func (s *session) withdraw(g grant, end exit) error {
 
 func (s *session) busy(busy *lock.BusyError, r request) error {
 	p := ui.Problemf(busy, "lock %q is busy: %s", busy.Name, describeQueue(busy.Queue, true))
-	if busy.DismissedBy != nil {
+	switch {
+	case busy.DismissedBy != nil:
 		p = ui.Problemf(busy, "%v%s", busy, describePurpose(*busy.DismissedBy))
+	case r.step != "":
+		p = ui.Problemf(busy, "lock %q is busy: another run, or the keeper of acquire --while, is already at work under this token", busy.Name)
 	}
 	p = p.Hint("look closer with: %s", s.suggest("inspect", busy.Name))
 	if r.MaxWait == 0 {
