@@ -27,6 +27,8 @@ func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
 		o.name = args[0]
 	case dash == 0 || len(args) == 0:
 		return usage("run needs a lock name")
+	case len(args) > 1 && o.shellText != "": // in "run NAME python -c TEXT", python is no lock and TEXT is not for a shell
+		return ui.Usagef("run needs -- before the command").Hint("-c goes with one lock; for several, write: rlock run NAME... -- sh -c TEXT")
 	case len(args) > 1:
 		return missingDashes()
 	default:
