@@ -41,7 +41,7 @@ func TestEachPeerIsShownAtItsBest(t *testing.T) {
 	}
 	b := benchmark{
 		work:    "Work",
-		figures: []figure{{name: "rate", unit: "/s", rising: true, target: "2×"}, {name: "wait", unit: "ms", peersOnly: true}},
+		figures: []figure{{name: "rate", unit: "/s", rising: true}, {name: "wait", unit: "ms", peersOnly: true}},
 		entrants: func(*lab) []entrant {
 			return []entrant{
 				scripted("ours", "", []float64{1, 0.5}, []float64{3000, 0.25}, []float64{9000, 0.1}),
@@ -56,10 +56,10 @@ func TestEachPeerIsShownAtItsBest(t *testing.T) {
 
 Note.
 
-| Work | ours | a | b | ceiling | Lead | Target |
-|---|---|---|---|---|---|---|
-| Work: rate | 3,000 /s | 1,500 /s (eager) | 1,000 /s | 5,000 /s | 2.00× a | 2× |
-| Work: wait | 0.250 ms | 2.50 ms (calm) | 2 ms |  | 8.00× b |  |
+| Work | ours | a | b | ceiling | Lead |
+|---|---|---|---|---|---|
+| Work: rate | 3,000 /s | 1,500 /s (eager) | 1,000 /s | 5,000 /s | 2.00× a |
+| Work: wait | 0.250 ms | 2.50 ms (calm) | 2 ms |  | 8.00× b |
 
 `
 	if got != want {

@@ -29,8 +29,7 @@ type figure struct {
 	name, unit string
 	rising     bool     // more is better
 	against    []string // columns to give a ratio to; by default, the best of the others
-	target     string
-	peersOnly  bool // the ceiling says nothing about it
+	peersOnly  bool     // the ceiling says nothing about it
 }
 
 // An entrant is a column with one choice of settings.

@@ -22,8 +22,7 @@ func commandTable() table {
 	for _, k := range links {
 		t.benchmarks = append(t.benchmarks, benchmark{
 			id: k.id("run"), work: "`run -- true`, " + string(k), splits: 5,
-			figures: []figure{{unit: "ms", against: []string{"etcdctl", "bare"},
-				target: on(k, loopback, "2.5× etcdctl; aim 3.5×, and 1× bare")}},
+			figures: []figure{{unit: "ms", against: []string{"etcdctl", "bare"}}},
 			entrants: func(l *lab) []entrant {
 				bare := wrapper{"bare", []string{l.build("bare"), "--redis", l.via(k, l.redis().Addr), l.name(), "--"}}
 				return each(append(l.wrappers(k), bare), func(words []string, length time.Duration) float64 {
@@ -32,8 +31,7 @@ func commandTable() table {
 			},
 		}, benchmark{
 			id: k.id("gap"), work: "One job's end to the next one's start, 16 queued, " + string(k),
-			figures: []figure{{unit: "ms", against: []string{"etcdctl", "flock"},
-				target: on(k, distant, "1.5× etcdctl; aim flock's gap plus a round trip")}},
+			figures: []figure{{unit: "ms", against: []string{"etcdctl", "flock"}}},
 			entrants: func(l *lab) []entrant {
 				return each(l.wrappers(k), func(words []string, _ time.Duration) float64 {
 					// The first job lasts until the others have queued.
@@ -46,18 +44,10 @@ func commandTable() table {
 	}
 	t.benchmarks = append(t.benchmarks, benchmark{
 		id: "run/round-trips", work: "An uncontended `run`", once: true,
-		figures:  []figure{{name: "round trips", target: "2"}, {name: "connections", target: "1"}},
+		figures:  []figure{{name: "round trips"}, {name: "connections"}},
 		entrants: func(l *lab) []entrant { return []entrant{{column: "rlock", trial: l.roundTrips}} },
 	})
 	return t
-}
-
-// on returns a target that is set for only one link.
-func on(k, only link, target string) string {
-	if k != only {
-		return ""
-	}
-	return target
 }
 
 // A wrapper is the words that go before a job to have it wait for one lock, and run under it.

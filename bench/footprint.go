@@ -19,10 +19,10 @@ func footprintTable() table {
 		benchmarks: []benchmark{{
 			id: "footprint", work: "`run -- sleep`", once: true,
 			figures: []figure{
-				{name: "PSS", unit: "MB", target: "25 MB"},
+				{name: "PSS", unit: "MB"},
 				{name: "RSS", unit: "MB"},
-				{name: "CPU", unit: "ms/s", target: "none to speak of"},
-				{name: "commands", unit: "/s", target: "at most 2"},
+				{name: "CPU", unit: "ms/s"},
+				{name: "commands", unit: "/s"},
 			},
 			entrants: func(l *lab) []entrant {
 				return []entrant{

@@ -16,10 +16,10 @@ func leasesTable() table {
 		benchmarks: []benchmark{{
 			id: "leases", work: "10,000 leases", once: true,
 			figures: []figure{
-				{name: "lost", target: "0"},
+				{name: "lost"},
 				{name: "commands", unit: "/s"},
-				{name: "round trips", unit: "/s", target: "far fewer than commands"},
-				{name: "connections", target: "a handful"},
+				{name: "round trips", unit: "/s"},
+				{name: "connections"},
 			},
 			entrants: func(l *lab) []entrant { return []entrant{{column: "rlock", trial: l.manyLeases}} },
 		}},

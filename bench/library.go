@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-var retries = []tuning{{retry: atOnce}, {retry: time.Millisecond}, {retry: 10 * time.Millisecond}}
+var retries = []tuning{{retry: atOnce}, {retry: time.Millisecond}, {retry: 10 * time.Millisecond}, {retry: 50 * time.Millisecond}}
 
 func libraryTable() table {
 	// With many goroutines on one client, a release can be stuck behind others' tries for a connection.
@@ -13,15 +13,15 @@ func libraryTable() table {
 		{retry: time.Millisecond, pipelined: true}, {retry: time.Millisecond, pool: 100}, {retry: 10 * time.Millisecond, pool: 100},
 	})
 	pools := []tuning{{}, {pool: 64}, {pipelined: true}}
-	rate := func(target string, against ...string) figure {
-		return figure{name: "grants", unit: "/s", rising: true, against: against, target: target}
+	rate := func(against ...string) figure {
+		return figure{name: "grants", unit: "/s", rising: true, against: against}
 	}
 
 	t := table{
 		title: "Library", columns: []string{"rlock", "spin", "redsync", "redislock", "rueidislock", ceiling}, ratio: "rlock's lead",
 		note: "`spin` is `SET NX PX` in a loop, with a compare-and-delete. rlock runs on its defaults. " +
 			"Each peer's figure is on the settings that were best for that figure. " +
-			"`ceiling` is no lock: it only sends a `PING` for each round trip that the work needs. A lead above 1× means that rlock is ahead.",
+			"`ceiling` is no lock: it only sends a `PING` for each round trip that a lock needs if it asks Redis for every grant. A lead above 1× means that rlock is ahead.",
 	}
 	add := func(id, work string, k link, tunings []tuning, c crowd, share float64, figures ...figure) {
 		t.benchmarks = append(t.benchmarks, benchmark{
@@ -34,18 +34,13 @@ func libraryTable() table {
 	clients, goroutines, locks, alone := crowd{32, 32, 1}, crowd{100, 1, 1}, crowd{64, 1, 64}, crowd{1, 1, 1}
 	defaults := []tuning{{}}
 
-	add("clients", "32 clients on one lock", loopback, retries, clients, 1, rate(""),
-		figure{name: "longest wait", unit: "ms", target: "aim 20× the best peer", peersOnly: true})
-	add("clients", "32 clients on one lock", distant, retries, clients, 1,
-		rate("1.3× the best peer; aim 95% of one per round trip", bestPeer, ceiling),
-		figure{name: "longest wait", unit: "ms", target: "5× the best peer; aim 10×", peersOnly: true})
-	add("goroutines", "100 goroutines of one client on one lock", loopback, retriesAndPools, goroutines, 0.5, rate("2× spin", "spin", bestPeer))
-	add("goroutines-eager", "The same with peers that retry at once", loopback, retries[:1], goroutines, 0.5, rate("2× spin", "spin"))
-	add("goroutines", "100 goroutines of one client on one lock", distant, retriesAndPools, goroutines, 0.5, rate("aim 2× spin", "spin", bestPeer))
-	add("locks", "64 goroutines on 64 locks", loopback, pools, locks, 1, rate("aim above 1× the best peer"))
-	add("locks", "64 goroutines on 64 locks", distant, pools, locks, 1, rate("1× rueidislock, 2.5× redsync", "rueidislock", "redsync"))
-	add("locks-default", "The same with peers on go-redis's defaults", distant, defaults, locks, 1, rate("2.5× redsync", "redsync"))
-	add("alone", "One caller on a free lock", loopback, defaults, alone, 1, rate("0.8× the best peer; aim 1×"))
+	longestWait := figure{name: "longest wait", unit: "ms", peersOnly: true}
+	for _, k := range links {
+		add("goroutines", "100 goroutines of one client on one lock", k, retriesAndPools, goroutines, 0.5, rate())
+		add("clients", "32 clients on one lock", k, retries[:3], clients, 1, rate(bestPeer, ceiling), longestWait)
+		add("locks", "64 goroutines on 64 locks", k, pools, locks, 1, rate(bestPeer, ceiling))
+	}
+	add("alone", "One caller on a free lock", loopback, defaults, alone, 1, rate())
 	return t
 }
 

@@ -15,14 +15,14 @@ import (
 )
 
 func (t table) markdown(results []result) string {
-	row := func(work string, cells []string, ratio, target string) string {
+	row := func(work string, cells []string, ratio string) string {
 		cells = slices.Concat([]string{work}, cells)
 		if t.ratio != "" {
 			cells = append(cells, ratio)
 		}
-		return "| " + strings.Join(append(cells, target), " | ") + " |\n"
+		return "| " + strings.Join(cells, " | ") + " |\n"
 	}
-	heading := row("Work", t.columns, t.ratio, "Target")
+	heading := row("Work", t.columns, t.ratio)
 	lines := []string{"## " + t.title + "\n\n", t.note + "\n\n", heading, strings.Repeat("|---", strings.Count(heading, "|")-1) + "|\n"}
 	for _, r := range results {
 		for n, f := range r.figures {
@@ -33,7 +33,7 @@ func (t table) markdown(results []result) string {
 				}
 			}
 			work := strings.TrimSuffix(r.work+": "+f.name, ": ")
-			lines = append(lines, row(work, cells, f.ratios(t.columns, r.best[n]), f.target))
+			lines = append(lines, row(work, cells, f.ratios(t.columns, r.best[n])))
 		}
 	}
 	return strings.Join(lines, "") + "\n"

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"runtime"
@@ -23,7 +24,7 @@ func waitersTable() table {
 		benchmarks: []benchmark{{
 			id: "waiters", work: "One lock",
 			figures: []figure{
-				{name: "a release that hands over", unit: "µs", target: "at most 2×"},
+				{name: "a release that hands over", unit: "µs"},
 				{name: "keeping the waiters' places while nothing moves", unit: "ms/s"},
 			},
 			entrants: func(l *lab) []entrant {
@@ -71,7 +72,8 @@ func (l *lab) enqueue(clients []*lock.Client, name string, waiters int) (leave f
 	for i := range waiters {
 		all.Go(func() {
 			for ctx.Err() == nil {
-				err := clients[i%len(clients)].Do(ctx, name, lock.Options{}, func(context.Context, *lock.Lease) error {
+				// With a token of its own, each caller has a place in Redis's queue and none in its client's line.
+				err := clients[i%len(clients)].Do(ctx, name, lock.Options{Token: rand.Text()}, func(context.Context, *lock.Lease) error {
 					if occupied.Swap(true) {
 						return errOverlap
 					}

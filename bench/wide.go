@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -9,6 +8,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rlock-dev/rlock/internal/protocol"
 	"github.com/rlock-dev/rlock/internal/redistest"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -21,10 +21,10 @@ func wideTable() table {
 		title: "Other commands and servers", columns: []string{"usual", "ten times"}, ratio: "Growth",
 		note: "Whole commands, from start to exit, on loopback.",
 	}
-	add := func(id, work string, usual int, target string, setUp func(*lab) scene) {
+	add := func(id, work string, usual int, setUp func(*lab) scene) {
 		t.benchmarks = append(t.benchmarks, benchmark{
 			id: "wide/" + id, work: fmt.Sprintf(work, number(float64(usual))+" or "+number(float64(10*usual))),
-			figures: []figure{{unit: "ms", target: target}},
+			figures: []figure{{unit: "ms"}},
 			entrants: func(l *lab) (entrants []entrant) {
 				scene := setUp(l)
 				for i, size := range []int{usual, 10 * usual} {
@@ -38,14 +38,25 @@ func wideTable() table {
 	}
 	simply := func(s scene) func(*lab) scene { return func(*lab) scene { return s } }
 
-	add("acquire", "`acquire` beside %s held locks", 100, "", simply(detached(0)))
-	add("release", "`release` beside %s held locks", 100, "", simply(detached(1)))
-	add("inspect", "`inspect` with %s waiters", 10, "", simply(inspecting))
-	add("history", "`history` of %s runs", 10, "", simply(history))
-	add("list-keys", "`list` of 20 locks among %s keys", 100_000, "under 2s", simply(func(l *lab, n int) func() time.Duration { return listing(l, 20, n) }))
-	add("list-locks", "`list` of %s locks", 1_000, "under 2s", simply(func(l *lab, n int) func() time.Duration { return listing(l, n, 0) }))
-	add("pool", "`run --limit` in the last of %s slots", 10, "", simply(pooled))
-	add("shared", "`run --shared` beside %s holders", 10, "", simply(shared))
+	add("acquire", "`acquire` beside %s held locks", 100, simply(detached(0)))
+	add("release", "`release` beside %s held locks", 100, simply(detached(1)))
+	add("inspect", "`inspect` with %s waiters", 10, simply(inspecting))
+	add("history", "`history` of %s runs", 10, simply(history))
+	add("list-keys", "`list` of 20 locks among %s keys", 100_000, simply(func(l *lab, n int) func() time.Duration { return listing(l, 20, n) }))
+	add("list-locks", "`list` of %s locks", 1_000, simply(func(l *lab, n int) func() time.Duration { return listing(l, n, 0) }))
+	add("pool", "`run --limit` in the last of %s slots", 10, simply(pooled))
+	add("shared", "`run --shared` beside %s holders", 10, simply(shared))
+	add("status", "`status` of %s jobs", 1_000, simply(manyJobs("status")))
+	add("timeline", "`history` of %s jobs", 1_000, simply(manyJobs("history")))
+	add("forget", "`forget` after %s runs", 10, simply(forgetting))
+	add("schedule", "`run --schedule --tz` with %s ticks a day", 10, simply(scheduled))
+	add("once", "`run --once` beside %s keys", 10, simply(keyed))
+	add("several", "`run` under %s locks", 2, simply(several))
+	add("slots", "`run --slots` in the last of %s", 10, simply(namedSlots))
+	add("step", "`run --token` with %s waiters", 10, simply(step()))
+	add("on-stop", "The same with `--on-stop` and %s waiters", 10, simply(step("--on-stop=true")))
+	add("keeper", "`acquire --while` and its release beside %s held locks", 100, simply(kept))
+	add("priority", "`run --priority --supersede` joining and leaving %s waiters", 100, simply(overtaking))
 	for _, s := range []struct {
 		id, name string
 		start    func(*lab) (flags []string)
@@ -53,7 +64,7 @@ func wideTable() table {
 		{"plain", "one server", plainFlags}, {"local", "`--local`", localFlags}, {"tls", "TLS", tlsFlags},
 		{"quorum", "a quorum of three", quorumFlags}, {"sentinel", "Sentinel, with a replica", sentinelFlags}, {"cluster", "Cluster", clusterFlags},
 	} {
-		add(s.id, "Each of %s runs at once on one lock, "+s.name, 1, "", func(l *lab) scene { return queueing(s.start(l)) })
+		add(s.id, "Each of %s runs at once on one lock, "+s.name, 1, func(l *lab) scene { return queueing(s.start(l)) })
 	}
 	return t
 }
@@ -63,6 +74,8 @@ func (l *lab) emptyDatabase(config lock.Config) (*lock.Client, *redis.Client, st
 	rdb := redis.NewClient(&redis.Options{Addr: l.redis().Addr, DB: 1, ReadTimeout: time.Minute})
 	l.trial.Cleanup(func() { rdb.Close() })
 	l.must(rdb.FlushDB(l.ctx).Err())
+	// The first database's marker has long been open, and saves each trial the two seconds of a new epoch.
+	l.redis().Do("COPY", protocol.EpochKey("", 0), protocol.EpochKey("", 0), "DB", 1)
 	return l.locks(rdb, config), rdb, l.redis().URL() + "/1"
 }
 
@@ -112,15 +125,7 @@ func listing(l *lab, held, otherKeys int) func() time.Duration {
 	locks, rdb, url := l.emptyDatabase(lock.Config{})
 	l.must(rdb.Eval(l.ctx, `for i = 1, ARGV[1] do redis.call('SET', 'data:' .. i, i) end return 0`, nil, otherKeys).Err())
 	l.hold(locks, held, unrenewed(lock.Options{}), l.name)
-	return func() time.Duration {
-		list, start := l.command(l.rlock("list", url, "--json")...), time.Now()
-		out, err := list.Output()
-		took := time.Since(start)
-		if lines := bytes.Count(out, []byte("\n")); err != nil || lines != held {
-			l.Fatalf("list showed %d of %d locks (%v)", lines, held, err)
-		}
-		return took
-	}
+	return l.lineCounter(held, l.rlock("list", url, "--json"))
 }
 
 func pooled(l *lab, slots int) func() time.Duration {

@@ -2,7 +2,10 @@ package main
 
 import (
 	"context"
+	"crypto/rand"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -26,6 +29,23 @@ func turningAway(locks *lock.Client) guard {
 		return locks.TryDo(ctx, name, lock.Options{}, func(ctx context.Context, _ *lock.Lease) error {
 			return work(ctx)
 		})
+	}
+}
+
+// spinning is the classic lock, for comparison: SET NX in a loop. It has no order, no renewal and no word of a loss.
+func spinning(rdb *redis.Client, retry time.Duration) guard {
+	free := redis.NewScript(`return redis.call('GET', KEYS[1]) == ARGV[1] and redis.call('DEL', KEYS[1]) or 0`)
+	return func(ctx context.Context, name string, work func(context.Context) error) error {
+		key, token := "lock:"+name, rand.Text()
+		for {
+			if taken, err := rdb.SetNX(ctx, key, token, lock.DefaultTTL).Result(); err != nil {
+				return err
+			} else if taken {
+				defer free.Run(context.WithoutCancel(ctx), rdb, []string{key}, token)
+				return work(ctx)
+			}
+			time.Sleep(retry)
+		}
 	}
 }
 

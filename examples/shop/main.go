@@ -24,8 +24,9 @@ func main() {
 func serve() error {
 	listen := flag.String("listen", "127.0.0.1:8080", "`address` to serve on")
 	redisURL := flag.String("redis", "", "`URL` of Redis, such as redis://127.0.0.1:6379 (required)")
-	mode := flag.String("mode", "wait", "what a request does about a busy lock: wait, turn-away or no-lock")
+	mode := flag.String("mode", "wait", "what a request does about a busy lock: wait, turn-away, spin or no-lock")
 	patience := flag.Duration("wait", 10*time.Second, "how long a request may wait")
+	retry := flag.Duration("retry", 10*time.Millisecond, "how long -mode spin sleeps between tries")
 	flag.Parse()
 
 	options, err := redis.ParseURL(*redisURL)
@@ -43,9 +44,9 @@ func serve() error {
 	}
 	defer locks.Close()
 
-	guards := map[string]guard{"wait": waiting(locks, *patience), "turn-away": turningAway(locks), "no-lock": unguarded}
+	guards := map[string]guard{"wait": waiting(locks, *patience), "turn-away": turningAway(locks), "spin": spinning(rdb, *retry), "no-lock": unguarded}
 	if guards[*mode] == nil {
-		return fmt.Errorf("-mode is wait, turn-away or no-lock, not %q", *mode)
+		return fmt.Errorf("-mode is wait, turn-away, spin or no-lock, not %q", *mode)
 	}
 
 	listener, err := net.Listen("tcp", *listen)

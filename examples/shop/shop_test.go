@@ -28,10 +28,12 @@ func (s *site) wantBooks(product string, wantStock, wantOrders int) {
 
 func TestWaitingServesEveryOrder(t *testing.T) {
 	t.Parallel()
-	s := openSite(t, "wait")
-	s.restock("tea")
-	s.rush("POST /orders/tea", orders)
-	s.wantBooks("tea", stock-orders, orders)
+	for _, mode := range []string{"wait", "spin"} {
+		s := openSite(t, mode)
+		s.restock("tea")
+		s.rush("POST /orders/tea", orders)
+		s.wantBooks("tea", stock-orders, orders)
+	}
 }
 
 func TestTurningAwayBooksOnlyWhatItSold(t *testing.T) {
@@ -82,7 +84,14 @@ func TestARushOnOneProductDoesNotDelayAnother(t *testing.T) {
 	}()
 	redistest.Eventually(t, "every client to queue for tea", func() bool {
 		info, err := locks.Inspect(t.Context(), "product:tea")
-		return err == nil && len(info.Holders) == 1 && info.Holders[0].Behind == clients
+		waiting := 0 // each shop has one entry, and a line behind it
+		for _, h := range info.Holders {
+			waiting += h.Behind
+		}
+		for _, w := range info.Waiters {
+			waiting += 1 + w.Behind
+		}
+		return err == nil && waiting == clients
 	})
 
 	s.rush("POST /orders/coffee", clients)
