@@ -65,14 +65,14 @@ func (h *handle) Acquire(ctx context.Context, behind int) (r Result, err error) 
 	// The last tenth of the time is kept for undoing a grant that we never heard of.
 	err = h.store.Retry(ctx, h.store.Timeout()*9/10, func(deadline time.Time) error {
 		h.mu.Lock()
-		known := h.last.Replicas
 		var op protocol.Op = protocol.Acquire{Request: h.Request, Ticket: h.ticket, Behind: int64(behind), Clock: time.Now().UnixMilli()}
 		h.mu.Unlock()
 		if h.Attach {
 			op = protocol.Attach{Request: h.Request}
 		}
 		h.unanswered.Add(1)
-		if r, err = h.store.Attempt(ctx, deadline, op, known); err == nil {
+		// The marker says which replicas to expect. One that it has given up on must not be held against the lease.
+		if r, err = h.store.Attempt(ctx, deadline, op, transport.ReplicaSet{}); err == nil {
 			h.unanswered.Add(-1)
 		}
 		h.note(r, err == nil && r.Status == protocol.Held && r.Closed == nil)
