@@ -88,7 +88,7 @@ func (d *Deployment) confirmGrant(ctx context.Context, r Result) (replicated boo
 	case r.Status != protocol.Held:
 		return false, nil
 	case !d.asksReplicas():
-		return true, d.confirmAsConfigured(ctx, r)
+		return true, d.confirmAsConfigured(ctx, protocol.Grants, r)
 	case r.acks < len(r.Info.Replicas):
 		return false, shortfall(r.acks, len(r.Info.Replicas))
 	}
@@ -100,7 +100,7 @@ func (d *Deployment) confirmGrant(ctx context.Context, r Result) (replicated boo
 func (d *Deployment) confirmChange(ctx context.Context, effect protocol.Effect, r Result) (replicated bool, err error) {
 	switch {
 	case !d.asksReplicas():
-		return true, d.confirmAsConfigured(ctx, r)
+		return true, d.confirmAsConfigured(ctx, effect, r)
 	case r.acks >= len(r.Replicas.addrs):
 		if effect == protocol.Keeps {
 			r.node.meet(r.Info.Replicas)
@@ -122,7 +122,7 @@ func (d *Deployment) confirmChange(ctx context.Context, effect protocol.Effect, 
 }
 
 // confirmAsConfigured goes by a number of replicas that the user chose, or by sentinels.
-func (d *Deployment) confirmAsConfigured(ctx context.Context, r Result) error {
+func (d *Deployment) confirmAsConfigured(ctx context.Context, effect protocol.Effect, r Result) error {
 	needed := d.config.Replicas
 	if needed == 0 {
 		needed = max(len(r.Replicas.addrs), d.acksToAwait(r.Info))
@@ -130,8 +130,10 @@ func (d *Deployment) confirmAsConfigured(ctx context.Context, r Result) error {
 	if needed == NoReplicas || needed > 0 && r.acks >= needed {
 		return nil
 	}
+	// A new primary has no replica for some seconds. A release need not wait for one, since losing it would only keep a lock too long.
+	replicated := r.acks > 0 || effect == protocol.Frees && needed == 0
 	// The witness is asked in any case: that is how a connection to an old primary gets dropped.
-	if d.config.Witness != nil && d.config.Witness(ctx, r.Info.RunID, r.acks > 0) && d.config.Replicas == 0 {
+	if d.config.Witness != nil && d.config.Witness(ctx, r.Info.RunID, replicated) && d.config.Replicas == 0 {
 		return nil
 	}
 	if needed == 0 {
