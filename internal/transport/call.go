@@ -51,6 +51,7 @@ func (d *Deployment) Attempt(ctx context.Context, deadline time.Time, op protoco
 	var asking, inFull bool
 	for range maxRounds {
 		req := &request{op: op, keys: keys, ctx: ctx, deadline: deadline, asking: asking, inFull: inFull}
+		marker := n.marker.Load()
 		r, err := n.send(req)
 		switch {
 		case err == nil:
@@ -59,7 +60,7 @@ func (d *Deployment) Attempt(ctx context.Context, deadline time.Time, op protoco
 			return d.check(ctx, deadline, op.Script().Effect, r, known)
 		case errors.Is(err, errOutdated):
 		case errors.Is(err, errMarkerElsewhere):
-			if err := n.findMarker(ctx, deadline, keys[0]); err != nil {
+			if err := n.moveMarker(ctx, deadline, marker, keys[0]); err != nil {
 				return Result{}, explain(err)
 			}
 		case fault.CauseOf(err) == fault.NoScript:

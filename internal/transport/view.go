@@ -50,9 +50,9 @@ func (n *node) newMarker(number int) *marker {
 	return &marker{number, []string{key}, protocol.EpochScript(n.rdb.Options().DB, key)}
 }
 
-// findMarker moves the marker to a slot on the same Cluster node as the lock's key.
-func (n *node) findMarker(ctx context.Context, deadline time.Time, lockKey string) error {
-	old := n.marker.Load()
+// moveMarker replaces old with a marker on the same Cluster node as the lock's key, unless another call has done so.
+// All clients must come to the same one, since it remembers the node's replicas.
+func (n *node) moveMarker(ctx context.Context, deadline time.Time, old *marker, lockKey string) error {
 	number, err := await(ctx, deadline, func(ctx context.Context) (int, error) {
 		return n.firstBeside(ctx, lockKey, old.n, func(i int) string { return protocol.EpochKey(n.config.Prefix, i) })
 	})
@@ -147,7 +147,8 @@ func (v *view) isCurrent(now int64) bool {
 
 func (v *view) markerNeedsWork(now int64) bool {
 	replicas, short := v.replicasToRemember(now)
-	return !v.isCurrent(now) || short != (v.epoch.Short != 0) || !slices.Equal(replicas, v.epoch.Replicas)
+	clockWentBack := now != 0 && v.epoch.Short > now && v.info.Role != "" // which would prolong the hold-off
+	return !v.isCurrent(now) || clockWentBack || short != (v.epoch.Short != 0) || !slices.Equal(replicas, v.epoch.Replicas)
 }
 
 // replicasToRemember keeps missing replicas in the marker until the hold-off is over.
