@@ -26,8 +26,6 @@ const (
 
 var headlines = []finding{grants, faults, overlaps, falseSuccesses, overfullPools, slotsTwice, mixed, starved, fencesBack, oddExits}
 
-const exitUnavailable = 69
-
 // judge reports all findings. Those that come with culprits are broken promises.
 func judge(calls []*call, report func(what finding, culprits ...*call)) {
 	jobs := map[kind][]*call{}

@@ -16,7 +16,10 @@ import (
 
 const (
 	lockName = "job"
-	exitLost = 76
+
+	exitUnavailable = 69
+	exitBusy        = 75
+	exitLost        = 76
 
 	// No test outlasts longLease, so a lock that comes free under it was released.
 	longLease  = "--ttl=1h"
@@ -74,11 +77,16 @@ func (s *scene) own(p *process) *process {
 // hold starts the holder and waits until it is at work.
 func (s *scene) hold(script string, flags ...string) {
 	s.Helper()
+	s.holdAsUsual(script, append([]string{longLease, "--grace=300ms"}, flags...)...)
+}
+
+// holdAsUsual is hold with the default lease and grace.
+func (s *scene) holdAsUsual(script string, flags ...string) {
+	s.Helper()
 	from := s.site
 	if s.link != nil {
 		from = s.via(s.link.URL())
 	}
-	flags = append([]string{longLease, "--grace=300ms"}, flags...)
 	s.holder = s.own(from.run(lockName, `echo $PPID >guardian; `+script, flags...))
 	s.await("the holder to start", func() bool { return s.entries("old") > 0 || s.holder.hasExited() })
 	if s.holder.hasExited() {
@@ -254,7 +262,7 @@ func (s *scene) expectUndisturbed() {
 }
 
 func isScript(c redistest.Command) bool  { return c.Is("eval", "evalsha") && c[2] != "1" } // not the epoch marker's
-func isRenewal(c redistest.Command) bool { return isScript(c) && c[2] == "2" } // keys
+func isRenewal(c redistest.Command) bool { return isScript(c) && c[2] == "2" }             // keys
 func isRelease(c redistest.Command) bool { return isScript(c) && slices.Contains(c, "end") }
 
 // parallel runs a subtest beside the others.

@@ -1,6 +1,7 @@
 package redistest
 
 import (
+	"crypto/x509"
 	"fmt"
 	"slices"
 	"strings"
@@ -23,10 +24,35 @@ type Cluster struct {
 // StartCluster runs a cluster with that many replicas for each shard.
 func StartCluster(t T, replicas int, args ...string) *Cluster {
 	t.Helper()
-	c := &Cluster{t: t, Nodes: startMany(t, shards*(1+replicas), append([]string{
-		"--cluster-enabled", "yes", "--cluster-node-timeout", "1000",
-		"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no",
-	}, args...))}
+	return formCluster(t, startMany(t, shards*(1+replicas), slices.Concat(clusterArgs, args)), shards)
+}
+
+// StartClusterOfOne runs a cluster whose only node has all the slots.
+func StartClusterOfOne(t T) *Cluster {
+	t.Helper()
+	return formCluster(t, startMany(t, 1, clusterArgs), 1)
+}
+
+// StartTLSCluster runs a cluster whose nodes announce their IP address, while their certificate has only the name localhost.
+func StartTLSCluster(t T) *Cluster {
+	t.Helper()
+	certs := newCerts(t, &x509.Certificate{DNSNames: []string{"localhost"}})
+	certs.Config.ServerName = "localhost"
+	var nodes Servers
+	for range shards {
+		nodes = append(nodes, startTLS(t, certs, slices.Concat(clusterArgs, []string{"--tls-cluster", "yes", "--tls-auth-clients", "no"})))
+	}
+	return formCluster(t, nodes, shards)
+}
+
+var clusterArgs = []string{
+	"--cluster-enabled", "yes", "--cluster-node-timeout", "1000",
+	"--cluster-replica-validity-factor", "0", "--cluster-allow-replica-migration", "no",
+}
+
+func formCluster(t T, nodes Servers, shards int) *Cluster {
+	t.Helper()
+	c, replicas := &Cluster{t: t, Nodes: nodes}, len(nodes)/shards-1
 	for i, node := range c.Nodes[:shards] {
 		add := []any{"CLUSTER", "ADDSLOTS"}
 		for slot := i * slots / shards; slot < (i+1)*slots/shards; slot++ {
@@ -69,6 +95,24 @@ func (c *Cluster) waitUp() {
 }
 
 func (s *Server) clusterID() string { return s.text("CLUSTER", "MYID") }
+
+// MapPorts has each node announce a port that refuses connections, as if it stood behind a port mapping.
+// The nodes still reach each other. Owner no longer works.
+func (c *Cluster) MapPorts() {
+	c.t.Helper()
+	for _, node := range c.Nodes {
+		port := reservePort(c.t)
+		node.Do("CONFIG", "SET", "cluster-announce-port", port)
+		c.Nodes.await(c.t, "every node to hear of the port", func(s *Server) bool {
+			return strings.Contains(s.text("CLUSTER", "NODES"), fmt.Sprintf(":%d@", port))
+		})
+	}
+}
+
+// Replica returns the first replica of the shard that started with this primary.
+func (c *Cluster) Replica(primary *Server) *Server {
+	return c.Nodes[shards+slices.Index(c.Nodes, primary)]
+}
 
 // URL returns the URL of one running node.
 func (c *Cluster) URL() string { return c.Nodes.running()[0].URL() }

@@ -18,7 +18,7 @@ func (s *Server) WaitSettled() {
 // server that has never been restarted there is no holder to wait for, so that epoch opens at once.
 func (s *Server) Settle(prefix string) {
 	s.t.Helper()
-	info := protocol.ParseInfo(s.text("INFO"))
+	info := protocol.ParseInfo(s.text(s.infoName))
 	if info.Role == "slave" || info.Mode == "sentinel" {
 		return
 	}

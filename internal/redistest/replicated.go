@@ -53,7 +53,7 @@ func StartReplicated(t T, n int, args ...string) *Replicated {
 	t.Helper()
 	r := &Replicated{Start(t, args...), startMany(t, n, args)}
 	for _, replica := range r.Replicas {
-		replica.follow(r.Primary.Addr)
+		replica.Follow(r.Primary.Addr)
 	}
 	r.Primary.WaitReplicas(n)
 	return r
@@ -62,8 +62,8 @@ func StartReplicated(t T, n int, args ...string) *Replicated {
 // WaitSettled waits until the primary and its replicas would grant locks.
 func (r *Replicated) WaitSettled() { append(Servers{r.Primary}, r.Replicas...).WaitSettled() }
 
-// follow makes s a replica, also after a restart.
-func (s *Server) follow(addr string) {
+// Follow makes s a replica, also after a restart.
+func (s *Server) Follow(addr string) {
 	s.t.Helper()
 	s.Do("CONFIG", "SET", "masterauth", s.Password)
 	s.Do("REPLICAOF", loopback, portOf(addr))
@@ -80,6 +80,6 @@ func (s *Server) waitLinked() {
 func (s *Server) WaitReplicas(n int) {
 	s.t.Helper()
 	Eventually(s.t, "the replicas of "+s.Addr, func() bool {
-		return strings.Count(s.text("INFO", "replication"), "state=online") == n
+		return strings.Count(s.text(s.infoName, "replication"), "state=online") == n
 	})
 }

@@ -42,7 +42,7 @@ func StartSentinel(t T, c SentinelConfig) *Group {
 	}
 	primary := g.Proxy(g.Nodes[0]).Addr
 	for _, replica := range g.Nodes[1:] {
-		replica.follow(primary)
+		replica.Follow(primary)
 	}
 	g.Nodes[0].WaitReplicas(c.Replicas)
 
@@ -136,3 +136,18 @@ func (g *Group) Isolate(node *Server) { g.Proxy(node).set(func(f *faults) { f.is
 
 // Heal undoes Isolate.
 func (g *Group) Heal(node *Server) { g.Proxy(node).Heal() }
+
+// BeginFailover has a sentinel replace a healthy primary. It returns the new one as soon as that is promoted.
+func (g *Group) BeginFailover() (promoted *Server) {
+	g.t.Helper()
+	old := g.Primary()
+	Eventually(g.t, "a sentinel to begin a failover", func() bool { return g.Sentinels[0].try("SENTINEL", "FAILOVER", MasterName).Err() == nil })
+	Eventually(g.t, "a replica to be promoted", func() bool {
+		i := slices.IndexFunc(g.Nodes, func(s *Server) bool { return s != old && s.Info("role") == "master" })
+		if i >= 0 {
+			promoted = g.Nodes[i]
+		}
+		return i >= 0
+	})
+	return promoted
+}

@@ -235,6 +235,15 @@ func (s *Server) RestartFromSnapshot() {
 
 func (s *Server) dumpFile() string { return filepath.Join(s.dir, "dump.rdb") }
 
+// FailToSave has the server refuse writes with MISCONF, as when its disk is full.
+func (s *Server) FailToSave() {
+	s.t.Helper()
+	must(s.t, os.MkdirAll(filepath.Join(s.dumpFile(), "in the way"), 0o700))
+	s.Do("CONFIG", "SET", "save", "3600 1")
+	s.Do("BGSAVE")
+	Eventually(s.t, "the snapshot to fail", func() bool { return s.Info("rdb_last_bgsave_status") == "err" })
+}
+
 // ClosePort has a plain TCP server refuse new connections until reopen is called. It keeps its old ones, and its keys.
 func (s *Server) ClosePort() (reopen func()) {
 	s.t.Helper()

@@ -25,7 +25,11 @@ type Certs struct {
 // unless given "--tls-auth-clients", "no".
 func StartTLS(t T, args ...string) *Server {
 	t.Helper()
-	certs := NewCerts(t)
+	return startTLS(t, NewCerts(t), args)
+}
+
+func startTLS(t T, certs *Certs, args []string) *Server {
+	t.Helper()
 	files := []string{"--tls-ca-cert-file", certs.CA, "--tls-cert-file", certs.Cert, "--tls-key-file", certs.Key}
 	s := startTCP(t, "", "--tls-port", append(files, args...))
 	s.TLS = certs
@@ -35,14 +39,17 @@ func StartTLS(t T, args ...string) *Server {
 // NewCerts makes a CA that nobody trusts yet.
 func NewCerts(t T) *Certs {
 	t.Helper()
+	return newCerts(t, &x509.Certificate{IPAddresses: []net.IP{net.ParseIP(loopback)}})
+}
+
+func newCerts(t T, template *x509.Certificate) *Certs {
+	t.Helper()
 	ca := issue(t, nil, &x509.Certificate{
 		Subject: pkix.Name{CommonName: "redistest CA"},
 		IsCA:    true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
 	})
-	leaf := issue(t, &ca, &x509.Certificate{
-		Subject:     pkix.Name{CommonName: "redistest"},
-		IPAddresses: []net.IP{net.ParseIP(loopback)},
-	})
+	template.Subject = pkix.Name{CommonName: "redistest"}
+	leaf := issue(t, &ca, template)
 	key, err := x509.MarshalPKCS8PrivateKey(leaf.PrivateKey)
 	must(t, err)
 	roots := x509.NewCertPool()
