@@ -1,12 +1,12 @@
 package e2e
 
 import (
-	"net"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/rlock-dev/rlock/internal/connect"
 	"github.com/rlock-dev/rlock/internal/redistest"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -21,11 +21,11 @@ type arena struct {
 	newRoute        func() route
 	links           []*redistest.Proxy
 	faults, outages []fault      // of one call, and of the servers
-	locks           *lock.Client // straight to a single server
+	locks           *lock.Client // for the arena's own questions
 
-	// The promise ends where a server forgets its locks while a holder cannot reach it,
-	// since that holder cannot reclaim. So a restart and a fault that cuts off exclude each other.
-	restarting sync.RWMutex
+	// The promise ends where a server forgets its locks while a holder cannot reach it, since
+	// that holder cannot reclaim. So a fault that forgets and one that cuts off exclude each other.
+	forgetting sync.RWMutex
 }
 
 // A route is one caller's way to the servers.
@@ -34,100 +34,39 @@ type route struct {
 	link *redistest.Proxy // nil where the servers say how to reach them
 }
 
-var topologies = []struct {
-	name  string
-	start func(*arena)
-}{
-	{"steady", func(a *arena) { a.startSingle() }},
-	{"restarting", (*arena).startRestarting},
-	{"sentinel", (*arena).startSentinel},
-	{"cluster", (*arena).startCluster},
-}
-
 func newArena(t *testing.T, start func(*arena)) *arena {
-	a := &arena{T: t, journal: newJournal(), faults: processFaults}
+	a := &arena{T: t, journal: newJournal(), faults: slices.Clone(processFaults)}
 	a.site = site{dir: t.TempDir(), stdout: a.journal.input}
 	start(a)
+	a.locks = a.newClient(a.newRoute())
 	return a
 }
 
-func (a *arena) startSingle() *redistest.Server {
-	server := redistest.Start(a)
-	server.WaitSettled()
-	client := server.Client()
-	a.locks = must(lock.New(client, lock.Config{}))
-	a.Cleanup(func() { a.locks.Close() })
+// linkTo gives each caller a link of its own to addr, which can fail.
+func (a *arena) linkTo(addr string) {
 	a.newRoute = func() route {
-		link := redistest.NewProxy(a, server.Addr)
+		link := redistest.NewProxy(a, addr)
 		a.links = append(a.links, link)
 		return route{link.URL(), link}
 	}
-	a.faults = slices.Concat(a.faults, linkFaults, []fault{{name: "key deleted", fatal: true, strike: func(t trial) bool {
-		return client.Del(t.Context(), t.caller.kind.key()).Val() == 1
-	}}})
-	return server
+	a.faults = append(a.faults, linkFaults...)
 }
 
-func (a *arena) startRestarting() {
-	server := a.startSingle()
-	server.Save()
-	restart := func(name string, how func()) fault {
-		return fault{name: name, restarts: true, strike: func(trial) bool {
-			how()
-			for _, link := range a.links {
-				link.Cut() // connections die with their server
-			}
-			server.WaitSettled()
-			time.Sleep(chaosLease / 4) // for a rival to get in, if it can
-			return true
-		}}
-	}
-	fromSnapshot := restart("restart from a snapshot", server.RestartFromSnapshot)
-	fromSnapshot.before = func(trial) { server.Save() }
-	a.outages = []fault{restart("empty restart", server.Restart), fromSnapshot, {name: "server paused", strike: func(t trial) bool {
-		server.Pause()
-		t.stall()
-		server.Resume()
-		return true
-	}}}
+func (a *arena) newClient(r route) *lock.Client {
+	server := must(connect.Open(connect.Settings{URLs: []string{r.url}}))[0]
+	client := must(lock.New(server.Client, lock.Config{Witness: server.Witness}))
+	a.Cleanup(func() {
+		client.Close()
+		server.Close()
+	})
+	return client
 }
 
-func (a *arena) startSentinel() {
-	group := redistest.StartSentinel(a, redistest.SentinelConfig{Replicas: 1})
-	group.WaitSettled()
-	a.newRoute = func() route { return route{url: group.URL()} }
-	failover := func(name string, fail, mend func(*redistest.Server)) fault {
-		return fault{name: name, strike: func(trial) bool {
-			old := group.Primary()
-			fail(old)
-			primary := group.WaitFailover(old)
-			mend(old)
-			host, port, _ := net.SplitHostPort(group.Proxy(primary).Addr)
-			old.Do("REPLICAOF", host, port) // the sentinels would take ten seconds to say so
-			awaitReplica(primary)
-			return true
-		}}
-	}
-	a.outages = []fault{
-		failover("Sentinel primary killed", (*redistest.Server).Kill, (*redistest.Server).Restart),
-		failover("Sentinel primary cut off", group.Isolate, group.Heal),
-	}
+// awaitOpen returns once the server grants locks again, and a rival has had time to get in if it can.
+func (a *arena) awaitOpen() {
+	redistest.Eventually(a, "the server to grant locks", func() bool {
+		lease, err := a.locks.TryAcquire(a.Context(), kind("probe").key(), lock.Options{TTL: chaosLease})
+		return err == nil && lease.Release(a.Context()) == nil
+	})
+	time.Sleep(chaosLease / 4)
 }
-
-func (a *arena) startCluster() {
-	cluster := redistest.StartCluster(a, 1)
-	cluster.WaitSettled()
-	key := exclusive.key()
-	bystander := cluster.Nodes[(slices.Index(cluster.Nodes, cluster.Owner(key))+1)%3]
-	a.newRoute = func() route { return route{url: bystander.URL()} }
-	a.outages = []fault{{name: "Cluster primary killed", strike: func(trial) bool {
-		old := cluster.Owner(key)
-		primary := cluster.Failover(key)
-		old.Restart()
-		awaitReplica(primary)
-		return true
-	}}}
-}
-
-// awaitReplica ends each failover, because the promise does not cover one with no replica confirming.
-func awaitReplica(primary *redistest.Server) { primary.WaitReplicas(1) }

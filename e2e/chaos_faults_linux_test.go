@@ -19,11 +19,39 @@ type fault struct {
 	before func(trial)      // the call starts
 	strike func(trial) bool // reports whether it hit
 
-	early    bool // it strikes without waiting for the job to start
-	fatal    bool // rlock must stop the job
-	signals  bool // the job is told to end, so its exit 0 stands
-	cutsOff  bool // the holder may be unable to reclaim its lock; see arena.restarting
-	restarts bool
+	early     bool // it strikes without waiting for the job to start
+	fatal     bool // rlock must stop the job
+	signals   bool // the job is told to end, so its exit 0 stands
+	dismisses bool // the call may end as busy
+	cutsOff   bool // the holder may be unable to renew or reclaim its lock; see arena.forgetting
+	forgets   bool
+	harm      harm
+	lasts     time.Duration // if that is too long for the end of a run
+}
+
+// A harm is what a fault may do to calls other than its own.
+type harm int
+
+const (
+	harmless   harm = iota
+	stalls          // no server answers, so leases run out if it lasts
+	revokesAll      // the holders of its lock
+	cutsOffAll      // the callers of its library client
+	rewinds         // the clock, on which fences rest while a lock is free
+)
+
+// strike brings on the fault, and notes for the judge when that was.
+func (t trial) strike(f fault) {
+	if f.strike == nil {
+		return
+	}
+	began := time.Now()
+	if f.strike(t) {
+		t.fault = f
+	}
+	if f.harm != harmless {
+		t.journal.disturbed(disturbance{f.harm, t.call.kind, began, time.Now()})
+	}
 }
 
 // stall lasts for less or more than a lease.
@@ -54,7 +82,14 @@ var processFaults = []fault{
 	signalled("SIGINT", syscall.SIGINT), signalled("SIGQUIT", syscall.SIGQUIT),
 
 	{name: "released by token", fatal: true, strike: func(t trial) bool { return t.release("--token", t.token) }},
-	{name: "released by force", fatal: true, strike: func(t trial) bool { return t.release("--force") }},
+	{name: "released by force", fatal: true, harm: revokesAll, strike: func(t trial) bool { return t.release("--force") }},
+	{name: "taken out of the queue", early: true, fatal: true, dismisses: true, strike: func(t trial) bool {
+		token := t.awaitPlace()
+		if token != "" {
+			t.release("--token", token) // which may take effect although it fails
+		}
+		return token != ""
+	}},
 }
 
 func (t trial) freeze() bool {
@@ -72,7 +107,7 @@ func (t trial) release(flags ...string) bool {
 	return t.via(t.url).rlock(append([]string{"release", t.caller.kind.key()}, flags...)...).Run() == nil
 }
 
-var linkFaults = []fault{
+var brokenLinks = []fault{
 	silenced("link silent", redistest.BothWays),
 	silenced("link silent to the server", redistest.ToServer),
 	silenced("link silent to the holder", redistest.ToClient),
@@ -80,7 +115,9 @@ var linkFaults = []fault{
 		t.link.Cut()
 		return true
 	}},
+}
 
+var linkFaults = slices.Concat(brokenLinks, []fault{
 	replyLost("reply to an acquire lost", isScript, func(trial) {}),
 	replyLost("reply to a renewal lost", isRenewal, func(trial) { time.Sleep(chaosLease / 2) }),
 	replyLost("reply to a release lost", isRelease, func(t trial) {
@@ -92,7 +129,7 @@ var linkFaults = []fault{
 	{name: "wake-ups late", cutsOff: true, strike: trial.subscribed, before: func(t trial) {
 		t.link.DelayMessages(t.upTo(chaosLease * 3 / 2))
 	}},
-}
+})
 
 func silenced(name string, way redistest.Direction) fault {
 	return fault{name: name, cutsOff: true, strike: func(t trial) bool {

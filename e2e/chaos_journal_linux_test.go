@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -12,17 +13,21 @@ import (
 	"github.com/rlock-dev/rlock/internal/redistest"
 )
 
-// A call is one rlock run.
+// A call is one job, from asking for its lock to its exit code.
 type call struct {
-	*process
-	id               int
-	kind             kind
-	reader           bool
-	launched, queued time.Time
-	fault            fault // if it hit
-	trap             *redistest.Trap
-	code             int
-	message          string
+	*process // nil for the library
+	id       int
+	kind     kind
+	reader   bool
+	style    style
+	lease    time.Duration
+
+	launched, queued, ended time.Time
+	queuedAt                int   // the same moment as a line of the journal
+	fault                   fault // if it hit
+	trap                    *redistest.Trap
+	code                    int
+	message                 string
 
 	// What its job wrote.
 	started     chan struct{}
@@ -48,8 +53,8 @@ func (c *call) awaitStart() bool {
 func describe(calls []*call) string {
 	var text strings.Builder
 	for _, c := range calls {
-		fmt.Fprintf(&text, "call %d at %s: %s lock, reader %t, slot %d, fence %d, lines %d to %d, done %t, fault %q, exit %d\n%s",
-			c.id, c.launched.Format(time.StampMilli), c.kind, c.reader, c.slot, c.fence, c.first, c.last, c.done, c.fault.name, c.code, c.message)
+		fmt.Fprintf(&text, "call %d at %s by %s: %s lock, reader %t, slot %d, fence %d, lines %d to %d, done %t, fault %q, exit %d\n%s",
+			c.id, c.launched.Format(time.StampMilli), c.style, c.kind, c.reader, c.slot, c.fence, c.first, c.last, c.done, c.fault.name, c.code, c.message)
 	}
 	return text.String()
 }
@@ -60,7 +65,21 @@ type journal struct {
 	ended chan struct{}
 
 	mu    sync.Mutex
-	calls []*call // by id
+	lines int
+	record
+}
+
+// A record is all that the judge goes by.
+type record struct {
+	calls        []*call // by id
+	disturbances []disturbance
+}
+
+// A disturbance is the time during which a fault could harm others.
+type disturbance struct {
+	harm
+	kind
+	from, to time.Time
 }
 
 func newJournal() *journal {
@@ -70,41 +89,54 @@ func newJournal() *journal {
 	go func() {
 		defer close(j.ended)
 		defer output.Close()
-		for number, lines := 1, bufio.NewScanner(output); lines.Scan(); number++ {
-			j.note(number, strings.Fields(lines.Text()))
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			j.note(strings.Fields(lines.Text()))
 		}
 	}()
 	return j
 }
 
-func (j *journal) add(k kind, reader bool) *call {
+func (j *journal) add(k kind, reader bool, s style, lease time.Duration) *call {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	c := &call{id: len(j.calls), kind: k, reader: reader, launched: time.Now(), started: make(chan struct{})}
+	c := &call{id: len(j.calls), kind: k, reader: reader, style: s, lease: lease, launched: time.Now(), started: make(chan struct{})}
 	j.calls = append(j.calls, c)
 	return c
 }
 
-// note takes a line of chaosJob's or of its worker's.
-func (j *journal) note(number int, words []string) {
+func (j *journal) disturbed(d disturbance) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	j.disturbances = append(j.disturbances, d)
+}
+
+// note takes a line of a job's or of its worker's.
+func (j *journal) note(words []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.lines++
 	c := j.calls[must(strconv.Atoi(words[0]))]
-	c.last = number
+	if slices.Contains(words, "queued") { // from the test, and no sign of work
+		c.queuedAt = j.lines
+		return
+	}
+	c.last = j.lines
 	switch {
 	case len(words) == 1:
 	case words[1] == "done":
 		c.done = true
 	default:
-		c.first, c.fence, c.slot = number, must(strconv.ParseInt(words[2], 10, 64)), must(strconv.Atoi(words[3]))
-		c.guardian, c.token = must(os.FindProcess(must(strconv.Atoi(words[4])))), words[5]
+		c.first, c.fence, c.slot = j.lines, must(strconv.ParseInt(words[2], 10, 64)), must(strconv.Atoi(words[3]))
+		if c.style != library {
+			c.guardian, c.token = must(os.FindProcess(must(strconv.Atoi(words[4])))), words[5]
+		}
 		close(c.started)
 	}
 }
 
 // close waits until no process is left that could write.
-func (j *journal) close() []*call {
+func (j *journal) close() record {
 	j.input.Close()
 	<-j.ended
-	return j.calls
+	return j.record
 }

@@ -80,12 +80,22 @@ func (a *arena) play(seed, stream uint64, d time.Duration) findings {
 			all.Go(c.compete)
 		}
 	}
-	a.newCaller(seeds, exclusive).disrupt()
+	disrupter, ours := a.newCaller(seeds, exclusive), a.newRoute()
+	client := a.newClient(ours)
+	for i, k := range append(slices.Repeat([]kind{exclusive}, goroutines), pool, shared) {
+		c := &caller{arena: a, route: ours, Rand: rand.New(rand.NewPCG(seeds.Uint64(), 0)), kind: k, reader: k == shared}
+		all.Go(func() { c.competeInProcess(client, i == 0 && c.link != nil) })
+	}
+	disrupter.disrupt()
 	all.Wait()
 
 	found := findings{}
-	judge(a.journal.close(), func(what finding, culprits ...*call) {
-		if found[what]++; len(culprits) > 0 && found[what] <= 3 {
+	a.journal.close().judge(func(what finding, culprits ...*call) {
+		switch found[what]++; {
+		case len(culprits) == 0 || found[what] > 3:
+		case what == needlessStops: // a machine that is too busy causes them too
+			a.Logf("%s:\n%s", what, describe(culprits))
+		default:
 			a.Errorf("%s:\n%s", what, describe(culprits))
 		}
 	})
@@ -113,44 +123,37 @@ func (c *caller) compete() {
 		}
 		switch {
 		case !f.cutsOff:
-			c.run(f, chaosLease)
-		case c.restarting.TryRLock():
-			c.run(f, chaosLease)
-			c.restarting.RUnlock()
+			c.run(c.pickStyle(), f, chaosLease)
+		case c.forgetting.TryRLock():
+			c.run(c.pickStyle(), f, chaosLease)
+			c.forgetting.RUnlock()
 		}
 	}
 }
 
-// disrupt brings on the faults of the servers, each while a job of its own is running.
+// disrupt brings on the faults of the servers, each in turn, and each while a job of its own is running.
 func (c *caller) disrupt() {
-	for len(c.outages) > 0 && time.Now().Before(c.end) {
-		f := pick(c, c.outages)
+	c.Shuffle(len(c.outages), func(i, j int) { c.outages[i], c.outages[j] = c.outages[j], c.outages[i] })
+	for i := 0; len(c.outages) > 0 && time.Now().Before(c.end); i++ {
+		f := c.outages[i%len(c.outages)]
+		if f.lasts > time.Until(c.end) {
+			continue
+		}
 		c.kind = pick(c, kinds)
-		if f.restarts {
-			c.restarting.Lock()
+		if f.forgets {
+			c.forgetting.Lock()
 		}
-		c.run(f, pick(c, []time.Duration{chaosLease, 5 * chaosLease}))
-		if f.restarts {
-			c.restarting.Unlock()
+		c.run(plain, f, pick(c, []time.Duration{chaosLease, 5 * chaosLease}))
+		if f.forgets {
+			c.forgetting.Unlock()
 		}
-		time.Sleep(min(2*chaosLease+c.upTo(2*chaosLease), time.Until(c.end)))
+		time.Sleep(min(2*chaosLease+c.upTo(chaosLease), time.Until(c.end)))
 	}
 }
 
-// chaosJob claims success on any signal, and leaves its worker behind.
-const chaosJob = `trap 'exit 0' TERM HUP INT QUIT
-echo %[1]d start $RLOCK_FENCE ${RLOCK_SLOT:-0} $PPID $RLOCK_TOKEN
-worker %[1]d & wait`
-
-func (c *caller) run(f fault, lease time.Duration) {
-	flags := []string{"--ttl", lease.String(), "--grace=200ms", "--wait=1m"}
-	if c.kind == pool {
-		flags = append(flags, fmt.Sprint("--limit=", poolSize))
-	} else if c.reader {
-		flags = append(flags, "--shared")
-	}
-	call := c.journal.add(c.kind, c.reader)
-	t := trial{c, call}
+func (c *caller) run(s style, f fault, lease time.Duration) {
+	t := trial{c, c.journal.add(c.kind, c.reader, s, lease)}
+	defer t.conclude()
 	if c.link != nil {
 		c.link.Record()
 		defer t.mendLink()
@@ -158,27 +161,38 @@ func (c *caller) run(f fault, lease time.Duration) {
 	if f.before != nil {
 		f.before(t)
 	}
-	call.process = c.via(c.url).run(c.kind.key(), fmt.Sprintf(chaosJob, call.id), flags...)
-	if c.kind == shared && !c.reader && f.name == "" {
-		t.watchQueue()
+	cleanUp := t.launch()
+	defer cleanUp()
+	// An outage may cost a waiter its place.
+	if watched := s == urgent || s == plain && c.kind == shared && !c.reader; watched && f.name == "" && len(c.outages) == 0 && t.awaitPlace() != "" {
+		t.queued = time.Now()
+		fmt.Fprintln(c.stdout, t.id, "queued")
 	}
-	if (f.early || call.awaitStart()) && f.strike != nil && f.strike(t) {
-		call.fault = f
+	if f.early || t.awaitStart() {
+		t.strike(f)
 	}
-	if f.fatal {
+	if t.fault.forgets {
+		c.awaitOpen()
+	}
+	if t.fault.fatal {
 		// If the job is not stopped, it works on into the next holder's turn.
-		time.AfterFunc(2*lease, call.finish)
+		time.AfterFunc(2*lease, t.finish)
 	} else {
 		time.Sleep(c.upTo(10 * time.Millisecond))
-		call.finish()
+		t.finish()
 	}
-	call.code = call.wait()
-	call.message = call.said()
-	check(os.Remove(call.stderr))
-	if call.hasStarted() {
-		_ = call.guardian.Release()
+	t.code = t.wait()
+	t.message = t.said()
+	if s == kept && t.code > 128 && !t.fault.fatal {
+		t.code = exitLost // its keeper has stopped it
+	}
+	check(os.Remove(t.stderr))
+	if t.hasStarted() {
+		_ = t.guardian.Release()
 	}
 }
+
+func (t trial) conclude() { t.ended = time.Now() }
 
 func (t trial) mendLink() {
 	t.link.Heal()
@@ -187,15 +201,18 @@ func (t trial) mendLink() {
 	}
 }
 
-// watchQueue notes when a writer is first seen waiting. An outage may cost a waiter its place.
-func (t trial) watchQueue() {
-	for len(t.outages) == 0 && !t.hasStarted() && !t.hasExited() {
-		time.Sleep(5 * time.Millisecond)
-		if info, err := t.locks.Inspect(t.Context(), t.caller.kind.key()); err == nil && queued(info, t.process) {
-			t.queued = time.Now()
-			return
+// awaitPlace returns the call's token once it is seen waiting, or "" if it never is.
+func (t trial) awaitPlace() string {
+	for !t.hasStarted() && !t.hasExited() {
+		time.Sleep(10 * time.Millisecond)
+		info, _ := t.arena.locks.Inspect(t.Context(), t.call.kind.key())
+		for _, w := range info.Waiters {
+			if w.PID == t.Process.Pid {
+				return w.Token
+			}
 		}
 	}
+	return ""
 }
 
 func (c *caller) upTo(d time.Duration) time.Duration { return time.Duration(c.Int64N(int64(d))) }

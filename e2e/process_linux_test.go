@@ -36,7 +36,10 @@ func (s site) rlock(args ...string) *exec.Cmd {
 
 // run starts a shell script under a lock.
 func (s site) run(name, script string, flags ...string) *process {
-	cmd := s.rlock(slices.Concat([]string{"run", name}, flags, []string{"--", "sh", "-c", script})...)
+	return s.launch(s.rlock(slices.Concat([]string{"run", name}, flags, []string{"--", "sh", "-c", script})...))
+}
+
+func (s site) launch(cmd *exec.Cmd) *process {
 	stderr := must(os.CreateTemp(s.dir, "stderr"))
 	defer stderr.Close()
 	cmd.Stdout, cmd.Stderr = s.stdout, stderr
