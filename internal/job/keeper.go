@@ -158,6 +158,7 @@ func (k *Keeper) Watch(lease Lease, grace time.Duration) Ending {
 	defer close(done)
 	k.grace, k.deadline = grace, deadlineOf(lease)
 	k.inbox = followLease(lease, k.deadline, done)
+	k.kernel.wakeUsAfter(k.target.PID) // or the script's next run could still find the lock held
 	k.tree.look()
 	k.starter.send(newMessage(msgStarted))
 

@@ -27,6 +27,21 @@ func (k *kernel) open() error {
 // wakeUsAt orders a SIGCONT, which also thaws a guardian that was stopped.
 func (k *kernel) wakeUsAt(t clock.Time) { k.wake.set(t) }
 
+// wakeUsAfter has a SIGCONT come when a process that is not our child ends. Before Linux 5.3 none comes.
+func (k *kernel) wakeUsAfter(pid int) {
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer unix.Close(fd)
+		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
+			_, err = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, -1)
+		}
+		_ = unix.Kill(os.Getpid(), unix.SIGCONT)
+	}()
+}
+
 // killUsAt orders our own death, which takes the job along.
 func (k *kernel) killUsAt(t clock.Time) { k.kill.set(t) }
 

@@ -19,6 +19,7 @@ func (k *kernel) open() error {
 }
 
 func (k *kernel) wakeUsAt(t clock.Time) { k.alarm.Reset(clock.Until(t)) }
+func (k *kernel) wakeUsAfter(int)       {}
 func (k *kernel) killUsAt(clock.Time)   {}
 func (k *kernel) killWithUs(_, _ int)   {}
 func (k *kernel) killNow(int)           {}
