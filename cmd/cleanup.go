@@ -30,6 +30,7 @@ func (c cleanup) encode(settings *config.Config) []byte {
 	values.Set("ttl", c.options.TTL.String())
 	values.Set("limit", strconv.Itoa(c.options.Limit))
 	values.Set("shared", strconv.FormatBool(c.options.Shared))
+	values.Set("compat", string(c.options.Compat))
 	values.Set("step", c.step)
 	values.Set("token-file", string(c.tokenFile))
 	return []byte(values.Encode())
@@ -43,6 +44,7 @@ func openCleanup(text []byte) (c cleanup, s *session, err error) {
 	}
 	c = cleanup{names: values["name"], step: values.Get("step"), tokenFile: tokenFile(values.Get("token-file"))}
 	c.options = lock.Options{Token: values.Get("token"), Slots: values["slots"], Shared: values.Get("shared") == "true"}
+	c.options.Compat = lock.Compat(values.Get("compat"))
 	c.options.TTL, _ = time.ParseDuration(values.Get("ttl")) // encode wrote both
 	c.options.Limit, _ = strconv.Atoi(values.Get("limit"))
 	settings, err := config.Import(values)
