@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -23,7 +24,8 @@ import (
 type acquireOptions struct {
 	request
 	tokenOptions
-	while int // a pid
+	while  int         // a pid
+	target job.Process // that has it
 }
 
 // receipt is the JSON of acquire and extend.
@@ -48,7 +50,7 @@ the step if it is lost. Between them, the lock frees itself after --ttl.
 
 With --while, a keeper renews the lock in the background until it is released,
 or until PID and the processes under it have ended. If the lock is lost, the
-keeper stops them. A waiting acquire gives up when its parent process dies.
+keeper stops them. A waiting acquire gives up when its parent or PID ends.
 
 A --token-file appears only once the lock is ours, and never replaces a file
 that holds another token. Give each job a file of its own.
@@ -105,23 +107,22 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) (er
 	} else if o.token == "" && wasClosed(s.Stdout) {
 		return ui.Usagef("stdout is closed, so nobody would get the token").Hint("pass --token-file or --token")
 	}
-	var target job.Process
 	if o.while != 0 {
-		if target, err = job.FindTarget(o.while); err != nil {
+		if o.target, err = job.FindTarget(o.while); err != nil {
 			return ui.Usagef("--while: %v", err)
 		}
 	}
 	signal.Ignore(syscall.SIGPIPE) // we must live to give the lock back
 	s.signals()                    // from before the request: we have no guardian to undo a grant
-	wanted, stop := whileParentLives(ctx)
+	wanted, stop := o.untilAbandoned(ctx)
 	defer stop()
 	lease, err := s.obtain(wanted, name, o.request)
 	if err != nil {
 		return err
-	} else if job.Orphaned() && o.token == "" { // since we last looked
-		return s.withdraw(grant{lease: lease}, exit{code: exitSignal + int(syscall.SIGHUP), reason: errOrphaned})
+	} else if why := o.abandoned(); why != nil && (o.token == "" || o.while != 0) { // since we last looked
+		return s.withdraw(grant{lease: lease}, exit{code: exitSignal + int(syscall.SIGHUP), reason: why})
 	}
-	if err = o.startKeeper(wanted, s, name, target); err == nil {
+	if err = o.startKeeper(wanted, s, name); err == nil {
 		err = o.handOver(s, name, lease)
 	}
 	if err == nil {
@@ -134,26 +135,40 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) (er
 	return ui.Problemf(err, "%v, so the lock was given back", err)
 }
 
-var errOrphaned = errors.New("gave up: the process that asked for the lock has ended")
+// abandoned says why nobody is left to use the lock, or returns nil. An orphan would keep it for its whole TTL.
+func (o *acquireOptions) abandoned() error {
+	switch {
+	case job.Orphaned():
+		return errors.New("gave up: the process that asked for the lock has ended")
+	case o.while != 0 && o.target.Ended():
+		return fmt.Errorf("gave up: process %d, which was to hold the lock, has ended", o.while)
+	}
+	return nil
+}
 
-// whileParentLives ends with the process that called us. An orphan would win the lock for nobody, and keep it for its whole TTL.
-func whileParentLives(ctx context.Context) (context.Context, context.CancelFunc) {
+// untilAbandoned returns a context that ends when the request is abandoned.
+func (o *acquireOptions) untilAbandoned(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	go func() {
-		select {
-		case <-job.ParentDied(ctx):
-			cancel(errOrphaned)
-		case <-ctx.Done():
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-time.After(200 * time.Millisecond):
+			}
+			if err := o.abandoned(); err != nil {
+				cancel(err)
+			}
 		}
 	}()
 	return ctx, func() { cancel(nil) }
 }
 
-func (o *acquireOptions) startKeeper(ctx context.Context, s *session, name string, target job.Process) error {
+func (o *acquireOptions) startKeeper(ctx context.Context, s *session, name string) error {
 	if o.while == 0 {
 		return nil
 	}
-	if err := job.StartKeeper(ctx, target, cleanup{names: []string{name}, options: o.Options, tokenFile: o.file}.encode(s.settings)); err != nil {
+	if err := job.StartKeeper(ctx, o.target, cleanup{names: []string{name}, options: o.Options, tokenFile: o.file}.encode(s.settings)); err != nil {
 		return ui.Problemf(lock.ErrUnavailable, "no keeper could be attached: %v", err)
 	}
 	return nil

@@ -60,8 +60,8 @@ job's own code, or with 128+n if signal n ended the job. Otherwise:
 
 76 beats 124, which beats the job's code. If the job ended inside its lease and
 the release cannot reach Redis, rlock says so and keeps the job's code. Signal n
-during a wait leaves the queue and gives 128+n, and an acquire whose parent has
-died gives 129.`,
+during a wait leaves the queue and gives 128+n, and an acquire whose parent or
+--while process ends first gives 129.`,
 	}
 }
 

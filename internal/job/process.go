@@ -1,7 +1,6 @@
 package job
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"slices"
@@ -28,6 +27,12 @@ func (p Process) String() string {
 	return fmt.Sprintf("%d@%d", p.PID, p.Start)
 }
 
+// Ended reports whether p is gone, or is a zombie.
+func (p Process) Ended() bool {
+	now, ok := lookUp(p.PID)
+	return !ok || now.Process != p || now.zombie
+}
+
 // A process is a row of the system's process table.
 type process struct {
 	Process
@@ -46,24 +51,8 @@ func Ancestors() (line []Process) {
 
 var firstParent = os.Getppid()
 
-// ParentDied returns a channel that is closed if this program's parent dies before ctx ends.
-// Only a change of parent counts: in a container, a living parent may be pid 1 or 0.
-func ParentDied(ctx context.Context) <-chan struct{} {
-	died := make(chan struct{})
-	go func() {
-		for !Orphaned() {
-			select {
-			case <-time.After(pollTime):
-			case <-ctx.Done():
-				return
-			}
-		}
-		close(died)
-	}()
-	return died
-}
-
 // Orphaned reports whether the process that started this one has ended.
+// Only a change of parent counts: in a container, a living parent may be pid 1 or 0.
 func Orphaned() bool { return os.Getppid() != firstParent }
 
 // Machine says what this machine lacks for supervising a job. A nil error means that the part works.

@@ -1,17 +1,18 @@
 package job
 
 import (
-	"context"
 	"fmt"
 	"os"
 	"strings"
 	"testing"
+	"time"
 )
 
 func playOrphan(file string) {
-	died := ParentDied(context.Background())
 	note(file, fmt.Sprint(Ancestors()))
-	<-died
+	for !Orphaned() {
+		time.Sleep(tick)
+	}
 	note(file, "died")
 	os.Exit(0)
 }
