@@ -119,3 +119,15 @@ func TestMachine(t *testing.T) {
 		}
 	}
 }
+
+func TestActiveActiveFails(t *testing.T) {
+	t.Parallel()
+	proxy := redistest.NewProxy(t, redistest.Start(t).Addr)
+	proxy.Rewrite(func(command redistest.Command) redistest.Command {
+		if command.Is("info") {
+			return redistest.Command{"echo", "role:master\r\ncrdt_config_version:1\r\n"}
+		}
+		return command
+	})
+	finds(t, proxy.URL(), "fail role .*active-active")
+}

@@ -47,7 +47,8 @@ func (c *Client) Status(ctx context.Context, options ListOptions) ([]Status, err
 	parts := store.Parts{Queue: true, Key: true, Runs: true}
 	err := c.each(ctx, options, protocol.TraceGlob, parts, func(name string, state *protocol.State) {
 		s := statusOf(name, state)
-		if died := s.LastRun != nil && s.LastRun.Ended.IsZero(); died || s.Stuck() || s.LastSuccess == nil && s.Foreign == nil {
+		died, vanished := s.LastRun != nil && s.LastRun.Ended.IsZero(), s.Stuck() && s.Foreign.Value == ""
+		if died || vanished || s.LastSuccess == nil && s.Foreign == nil {
 			doubtful = append(doubtful, name)
 		} else {
 			add(s, state)
