@@ -3,6 +3,7 @@ package lock_test
 import (
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -107,21 +108,16 @@ func TestStatusShowsAHolderThatDied(t *testing.T) {
 func TestStatusDoesNotTakeAStartForADeath(t *testing.T) {
 	c, _, name := setup(t)
 	c.runWith(name, exclusive, 0)
-	reader, proxy := proxied(t, lock.Config{})
-	trap := proxy.HoldRequest(func(command redistest.Command) bool {
-		return command.Is("hgetall") && command[1] == companion(name, "runs")
-	})
-	statuses := make(chan []lock.Status, 1)
-	go func() {
-		found, _ := reader.Status(t.Context(), lock.ListOptions{Pattern: name})
-		statuses <- found
-	}()
-	redistest.Eventually(t, "the state has been read, and the runs have not", trap.Sprung)
 	c.hold(name, exclusive)
-	trap.Release()
-	found := receive(t, "Status", statuses)
-	equal(t, "locks found", len(found), 1)
-	equal(t, "results", string(found[0].Results), "s")
+	reader, proxy := proxied(t, lock.Config{})
+	var read atomic.Bool
+	proxy.Rewrite(func(command redistest.Command) redistest.Command {
+		if command.Is("hgetall") && command[1] == companion(name, "state") && !read.Swap(true) {
+			return redistest.Command{"hgetall", name + "-nothing"} // the state as it was just before the start
+		}
+		return command
+	})
+	equal(t, "results", reader.fleet(name), name+"=s")
 }
 
 func TestStatusKnowsAMissedTurn(t *testing.T) {
