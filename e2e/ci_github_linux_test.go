@@ -42,7 +42,7 @@ func TestGitHubCancels(t *testing.T) {
 			s, w := onGitHub(t)
 			s.hold(stubborn)
 			acquire := step(s, w.acquire)
-			s.awaitMessage(acquire, "held by")
+			s.awaitSaid(acquire, "held by")
 			s.queueRival()
 			cancelStep(acquire)
 			s.expectExit(s.script(w.release), 0)

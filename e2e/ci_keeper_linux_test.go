@@ -70,20 +70,6 @@ func TestKeeper(t *testing.T) {
 	})
 }
 
-// A shell whose command died before it would go on, here to exit 0.
-func TestKeeperStopsTheShellFirst(t *testing.T) {
-	t.Parallel()
-	s := newScene(t)
-	for range 5 {
-		script := s.script(keep(longLease) + `for i in $(seq 30); do sleep 60 & done; echo old; sleep 60 || exit 0`)
-		before := s.entries("old")
-		s.await("the script to start", func() bool { return s.entries("old") > before })
-		time.Sleep(250 * time.Millisecond) // the keeper has then seen them all, as it would in a real script
-		s.do("release", lockName, "--force")
-		s.expectExit(script, 143)
-	}
-}
-
 func TestAttachedLockSurvivesRestart(t *testing.T) {
 	t.Parallel()
 	for name, work := range map[string]string{

@@ -33,7 +33,7 @@ func TestOnStopEndsWorkOutsideTheJob(t *testing.T) {
 		stop          func(*scene)
 		code          int
 	}{
-		"timeout":        {ssh, "--timeout 2s", func(*scene) {}, 124},
+		"timeout":        {ssh, "--timeout 4s", func(*scene) {}, exitTimedOut},
 		"signal":         {docker, longLease, func(s *scene) { send(syscall.SIGTERM, s.holder.Process) }, 143},
 		"wrapper killed": {docker, longLease, func(s *scene) { send(syscall.SIGKILL, s.holder.Process) }, killed},
 		"forced":         {ssh, longLease, func(s *scene) { s.do("release", lockName, "--force") }, exitLost},

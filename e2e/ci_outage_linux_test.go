@@ -29,7 +29,7 @@ func TestClosedPortIsWaitedFor(t *testing.T) {
 		calls = append(calls, s.script("exec rlock "+call))
 	}
 	for _, p := range calls {
-		s.awaitMessage(p, "refused")
+		s.awaitSaid(p, "refused")
 	}
 	reopen()
 	for _, p := range calls {
@@ -52,7 +52,7 @@ func TestStallAsTheJobEnds(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
 	turn := []string{"--schedule=@yearly", "--retry-failed"}
-	s.hold("worker old", append(turn, "--connect-timeout=2s")...)
+	s.hold("worker old", append(turn, "--connect-timeout=2s", "--wait=1m")...)
 	again := s.enqueue(s.site, "again", turn...)
 	s.queueRival()
 
@@ -61,7 +61,7 @@ func TestStallAsTheJobEnds(t *testing.T) {
 	s.holder.finish()
 	s.await("the release", first.Sprung)
 	s.link.Silence(redistest.BothWays)
-	s.awaitMessage(s.holder, "still releasing")
+	s.awaitSaid(s.holder, "still releasing")
 	s.expectExit(s.script("rlock run other --connect-timeout 3s --redis "+s.link.URL()+" -- true"), exitUnavailable) // which outlasts the holder's
 	s.link.Heal()
 

@@ -10,6 +10,8 @@ import (
 	"github.com/rlock-dev/rlock/internal/redistest"
 )
 
+const exitTimedOut = 124
+
 // script starts a shell script as a CI runner would, with the programs from install in its PATH.
 func (s *scene) script(text string) *process {
 	cmd := s.command("bash", "-ec", `PATH=$PWD:$PATH; `+text)
@@ -47,17 +49,9 @@ var backends = map[string]func(*testing.T) *scene{
 	},
 }
 
-func (s *scene) awaitMessage(p *process, text string) {
-	s.Helper()
-	s.await("rlock to say "+text, func() bool {
-		s.expectAlive(p)
-		return strings.Contains(p.said(), text)
-	})
-}
-
 // startRival is queueRival for any deployment.
 func (s *scene) startRival() {
 	s.Helper()
 	s.rival = s.own(s.run(lockName, "worker rival", "--wait=forever"))
-	s.awaitMessage(s.rival, "held by")
+	s.awaitSaid(s.rival, "held by")
 }

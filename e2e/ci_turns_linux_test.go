@@ -28,7 +28,7 @@ func TestPodKilledWholeIsRetried(t *testing.T) {
 	turn := []string{"--schedule=@yearly", "--retry-failed"}
 	s.hold("worker old", append(turn, "--ttl=8s")...)
 	killTogether(s.holder.Process, s.guardian())
-	s.expectExit(s.own(s.run(lockName, "echo early", turn...)), 75)
+	s.expectExit(s.own(s.run(lockName, "echo early", turn...)), exitBusy)
 	s.expectExit(s.own(s.run(lockName, "echo retry", append(turn, "--wait=1m")...)), 0)
 	s.expectExit(s.own(s.run(lockName, "echo again", turn...)), 0)
 	s.expectTurns("old", "retry")

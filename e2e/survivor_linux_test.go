@@ -57,7 +57,7 @@ func TestSurvivorKeepsTheLock(t *testing.T) {
 	t.Parallel()
 	refuseRelease := func(s *scene, pid, flags string) {
 		release := s.script("rlock release job " + flags)
-		s.expectExit(release, 75)
+		s.expectExit(release, exitBusy)
 		s.expectSaid(release, "pid "+pid+" on "+must(os.Hostname()), "sudo kill -KILL "+pid)
 	}
 	parallel(t, "forced", func(t *testing.T) {
@@ -77,9 +77,9 @@ func TestSurvivorKeepsTheLock(t *testing.T) {
 	})
 	parallel(t, "timeout", func(t *testing.T) {
 		s := newScene(t)
-		s.holdWithSurvivor("--timeout=2s")
+		s.holdWithSurvivor("--timeout=4s")
 		s.queueRival()
-		s.expectSurvivorCovered(124)
+		s.expectSurvivorCovered(exitTimedOut)
 	})
 	parallel(t, "given up in an outage", func(t *testing.T) {
 		s := newScene(t)

@@ -101,6 +101,22 @@ func TestReleaseStopsNobody(t *testing.T) {
 	r.expectLines("a.signals")
 }
 
+// The members are signalled in this order, and a shell whose command died first would go on to its next.
+func TestKeeperListsParentsFirst(t *testing.T) {
+	t.Parallel()
+	r := prepare(t, options{})
+	r.cmd.Path, r.cmd.Args = "/bin/sh", []string{"sh", "-c", `"$SELF" work a & "$SELF" work b & "$SELF" work c & wait`}
+	r.start("a", "b", "c")
+	shell, _ := lookUp(r.cmd.Process.Pid)
+	var script tree
+	script.followForeign(shell.Process, Process{})
+	for range 20 {
+		if members, _ := script.look(); len(members) != 4 || members[0].PID != shell.PID {
+			t.Fatalf("the members are %v, and the shell is %d", pidsOf(members), shell.PID)
+		}
+	}
+}
+
 func TestKeeperStopsTheScript(t *testing.T) {
 	t.Parallel()
 	const script = inSession + `"$SELF" work daemon & ` + inGroup + `"$SELF" work group & sh -c '"$SELF" work deep; true'; true`
