@@ -64,7 +64,7 @@ func (o *runOptions) checkStep(flags *pflag.FlagSet) error {
 	} else if len(o.Also) > 0 {
 		return ui.Contradiction("a token", "several lock names")
 	}
-	for _, name := range strings.Fields("shared limit slots compat priority supersede reason label schedule once-per once") {
+	for name := range strings.FieldsSeq("shared limit slots compat priority supersede reason label schedule once-per once") {
 		if flags.Changed(name) {
 			return ui.Usagef("--%s does not go with a token, whose lock is already taken", name)
 		}
