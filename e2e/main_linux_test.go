@@ -19,7 +19,7 @@ var binDir string
 func TestMain(m *testing.M) {
 	var t redistest.Standalone
 	defer t.Close()
-	if err := flag.Set("test.parallel", "64"); err != nil { // the tests mostly wait
+	if err := flag.Set("test.parallel", "32"); err != nil { // the tests mostly wait
 		t.Fatalf("%v", err)
 	}
 	// A signal that we were started to ignore would be ignored by every job too.

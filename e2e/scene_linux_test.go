@@ -166,6 +166,12 @@ func (s *scene) restart(how func()) {
 	s.server.WaitSettled()
 }
 
+// loadScripts comes before a trap, which would otherwise catch a mere NOSCRIPT.
+func (s *scene) loadScripts() {
+	s.Helper()
+	s.do("run", "another", "--", "true")
+}
+
 // do runs a command of rlock's that must succeed.
 func (s *scene) do(args ...string) {
 	s.Helper()

@@ -140,6 +140,7 @@ func TestWrapperKilledDuringItsRelease(t *testing.T) {
 func TestWrapperKilledBeforeItHearsOfItsGrant(t *testing.T) {
 	t.Parallel()
 	s := newScene(t)
+	s.loadScripts()
 	trap := s.link.DropReply(isScript)
 	s.holder = s.own(s.via(s.link.URL()).run(lockName, stubborn, longLease, "--connect-timeout=1h"))
 	s.await("the reply to be lost", trap.Sprung)

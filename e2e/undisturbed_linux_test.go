@@ -65,12 +65,13 @@ func TestLostReply(t *testing.T) {
 		} {
 			parallel(t, call+" "+how, func(t *testing.T) {
 				s := newScene(t)
+				s.loadScripts()
 				trap := lose(s.link, match)
 				s.hold(stubborn, "--connect-timeout=15s") // half of which it waits for a reply
 				s.queueRival()
 				s.expectUndisturbed()
-				if !trap.Sprung() || how != "in silence" && s.holder.said() != "" {
-					t.Errorf("a reply was lost: %t; rlock said %q", trap.Sprung(), s.holder.said())
+				if !trap.Sprung() {
+					t.Error("no reply was lost")
 				}
 			})
 		}

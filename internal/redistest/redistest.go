@@ -59,7 +59,8 @@ const patience = time.Minute
 func Eventually(t T, what string, done func() bool) {
 	t.Helper()
 	start := time.Now()
-	for pause := time.Millisecond; !done(); pause = min(2*pause, 20*time.Millisecond) {
+	// done may start a process. Asking less often as time passes keeps many waiting tests from slowing each other down.
+	for pause := time.Millisecond; !done(); pause = min(2*pause, 20*time.Millisecond+time.Since(start)/4, 200*time.Millisecond) {
 		if time.Since(start) > patience {
 			t.Fatalf("gave up after %v waiting for: %s", patience, what)
 		}
