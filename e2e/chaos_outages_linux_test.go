@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"slices"
 	"time"
 
@@ -179,11 +178,9 @@ func (a *arena) startSentinel() {
 		return outage(name, stalls, func(trial) {
 			old := group.Primary()
 			fail(old)
-			primary := group.WaitFailover(old)
+			group.WaitFailover(old)
 			mend(old)
-			host, port, _ := net.SplitHostPort(group.Proxy(primary).Addr)
-			old.Do("REPLICAOF", host, port) // the sentinels would take ten seconds to say so
-			awaitReplica(primary)
+			group.Rejoin()
 		})
 	}
 	forced := failover("SENTINEL FAILOVER", func(*redistest.Server) { group.BeginFailover() }, func(*redistest.Server) {})

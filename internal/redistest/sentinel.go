@@ -151,3 +151,24 @@ func (g *Group) BeginFailover() (promoted *Server) {
 	})
 	return promoted
 }
+
+// Rejoin makes a replaced primary a replica, which the sentinels would take ten seconds to do. It returns
+// once every node follows the primary, whichever that is by then: on a busy machine they may fail over again.
+func (g *Group) Rejoin() {
+	g.t.Helper()
+	Eventually(g.t, "every node to follow the primary", func() bool {
+		primary := g.Primary()
+		for _, node := range g.Nodes {
+			if node != primary && node.Info("role") == "master" && primary.Info("role") == "master" && !g.failingOver() {
+				node.Do("REPLICAOF", loopback, portOf(g.Proxy(primary).Addr))
+			}
+		}
+		return strings.Count(primary.text("INFO", "replication"), "state=online") == len(g.Nodes)-1
+	})
+}
+
+func (g *Group) failingOver() bool {
+	return slices.ContainsFunc(g.Sentinels.running(), func(s *Server) bool {
+		return strings.Contains(fmt.Sprint(s.try("SENTINEL", "MASTER", MasterName).Val()), "failover_in_progress")
+	})
+}
