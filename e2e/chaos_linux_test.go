@@ -34,11 +34,13 @@ func TestChaos(t *testing.T) {
 		mu    sync.Mutex
 		total = findings{}
 		all   sync.WaitGroup
+		end   = time.Now().Add(*duration)
 	)
 	for i, topology := range topologies {
 		all.Go(func() {
 			t.Run(topology.name, func(t *testing.T) {
-				found := newArena(t, topology.start).play(*seed, uint64(i), *duration)
+				a := newArena(t, topology.start)
+				found := a.play(*seed, uint64(i), max(time.Until(end), *duration/2)) // a Cluster takes seconds to form
 				mu.Lock()
 				defer mu.Unlock()
 				for what, n := range found {

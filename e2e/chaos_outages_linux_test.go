@@ -73,7 +73,7 @@ func (a *arena) restart(how func()) {
 }
 
 func (a *arena) startRestarting() {
-	server := redistest.Start(a, "--key-load-delay", "500", "--loading-process-events-interval-bytes", "1024")
+	server := redistest.Start(a, "--key-load-delay", "500", "--rdbcompression", "no")
 	server.WaitSettled()
 	front := redistest.NewProxy(a, server.Addr)
 	front.StopReading()
@@ -82,7 +82,7 @@ func (a *arena) startRestarting() {
 
 	slowLoad := forgetting("restart with a slow load", stalls, func(trial) { a.restart(server.RestartFromSnapshot) })
 	slowLoad.before = func(trial) {
-		server.Do("EVAL", `for i = 1, 4000 do redis.call('SET', 'cached' .. i, '', 'EX', 5) end`, 0)
+		server.Do("EVAL", `for i = 1, 4000 do redis.call('SET', 'cached' .. i, string.rep('x', 2048), 'EX', 5) end`, 0)
 		server.Save()
 	}
 	a.outages = append(a.restarts(server, ""), slowLoad,

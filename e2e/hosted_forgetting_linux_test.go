@@ -79,10 +79,10 @@ var infoDenied = strings.Fields("--user default on nopass ~* &* +@all -info")
 func TestRestart(t *testing.T) {
 	t.Parallel()
 	parallel(t, "slow load", func(t *testing.T) {
-		// 100 keys of 50 ms each. The server answers LOADING meanwhile.
-		s := proxiedScene(t, redistest.Start(t, "--key-load-delay", "50000", "--loading-process-events-interval-bytes", "1024", "--rdbcompression", "no"))
+		// 100 keys of 50 ms each. The server answers LOADING after every 2 MB.
+		s := proxiedScene(t, redistest.Start(t, "--key-load-delay", "50000", "--rdbcompression", "no"))
 		for i := range 100 {
-			s.server.Do("SET", i, strings.Repeat("x", 1024))
+			s.server.Do("SET", i, strings.Repeat("x", 100<<10))
 		}
 		s.server.Save()
 		s.expectReclaim(s.server.RestartFromSnapshot)

@@ -52,9 +52,7 @@ func TestClusterAnnouncesOtherAddresses(t *testing.T) {
 		holdAndPassOn(s)
 	})
 	parallel(t, "its only node is mapped", func(t *testing.T) {
-		cluster := redistest.StartClusterOfOne(t)
-		cluster.MapPorts()
-		s := proxiedScene(t, cluster.Nodes[0])
+		s := proxiedScene(t, redistest.StartMappedNode(t))
 		s.do("doctor")
 		holdAndPassOn(s)
 	})

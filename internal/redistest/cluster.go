@@ -27,10 +27,12 @@ func StartCluster(t T, replicas int, args ...string) *Cluster {
 	return formCluster(t, startMany(t, shards*(1+replicas), slices.Concat(clusterArgs, args)), shards)
 }
 
-// StartClusterOfOne runs a cluster whose only node has all the slots.
-func StartClusterOfOne(t T) *Cluster {
+// StartMappedNode runs a cluster of one node, which announces a port that refuses connections.
+func StartMappedNode(t T) *Server {
 	t.Helper()
-	return formCluster(t, startMany(t, 1, clusterArgs), 1)
+	node := Start(t, slices.Concat(clusterArgs, []string{"--cluster-announce-port", fmt.Sprint(reservePort(t))})...)
+	formCluster(t, Servers{node}, 1)
+	return node
 }
 
 // StartTLSCluster runs a cluster whose nodes announce their IP address, while their certificate has only the name localhost.
@@ -104,7 +106,7 @@ func (c *Cluster) MapPorts() {
 		port := reservePort(c.t)
 		node.Do("CONFIG", "SET", "cluster-announce-port", port)
 		c.Nodes.await(c.t, "every node to hear of the port", func(s *Server) bool {
-			return strings.Contains(s.text("CLUSTER", "NODES"), fmt.Sprintf(":%d@", port))
+			return s == node || strings.Contains(s.text("CLUSTER", "NODES"), fmt.Sprintf(":%d@", port)) // Redis 6.2 tells only the others
 		})
 	}
 }
