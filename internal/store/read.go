@@ -73,7 +73,7 @@ func readAll(ctx context.Context, pipe redis.Pipeliner) (time.Time, error) {
 		}
 	}
 	if clock.Err() != nil {
-		return time.Now(), nil
+		return time.Now(), nil //nolint:nilerr // TIME is denied, so our own clock must do
 	}
 	return clock.Val(), nil
 }

@@ -145,11 +145,11 @@ func (d *Deployment) keyOnEachPrimary(ctx context.Context) ([]string, error) {
 // learnTopology finds the rest of a Cluster while the node that we know is still alive. It does so in the
 // background, and only for a caller that is staying for a while or whose server has said that it is one.
 func (d *Deployment) learnTopology(r Result, staying bool) {
-	if d.detected.Load() || d.seed == nil {
-		return
-	} else if r.Info.Mode != "" && r.Info.Mode != "cluster" {
+	switch {
+	case d.detected.Load() || d.seed == nil:
+	case r.Info.Mode != "" && r.Info.Mode != "cluster":
 		d.detected.Store(true)
-	} else if (r.Info.Mode != "" || staying) && d.busy.CompareAndSwap(false, true) {
+	case (r.Info.Mode != "" || staying) && d.busy.CompareAndSwap(false, true):
 		go func() {
 			defer d.busy.Store(false)
 			ctx, cancel := context.WithTimeout(d.ctx, d.config.Timeout)
