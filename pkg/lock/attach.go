@@ -82,11 +82,12 @@ const maxSurvivors = 50
 // to be stopped and could not be. If the lock has lapsed, Cover takes it again with these options as soon as it is free.
 // [Holder.Survivors] shows the pids to others.
 func (c *Client) Cover(ctx context.Context, name string, options Options, pids []int) error {
-	survivors := "?" // they may be hidden from us
+	words := []string{"?"} // they may be hidden from us
 	for _, pid := range pids[:min(len(pids), maxSurvivors)] {
-		survivors += "," + strconv.Itoa(pid)
+		words = append(words, strconv.Itoa(pid))
 	}
-	for {
+	survivors := strings.Join(words, ",")
+	for ctx.Err() == nil {
 		lease, err := c.attach(ctx, name, Step{Token: options.Token, TTL: options.TTL}, survivors)
 		retaken := errors.Is(err, ErrNotHeld)
 		if retaken {
@@ -108,10 +109,9 @@ func (c *Client) Cover(ctx context.Context, name string, options Options, pids [
 				return lease.release(context.WithoutCancel(ctx))
 			}
 		}
-		if transport.Sleep(ctx, closedPoll) != nil {
-			return nil
-		}
+		_ = transport.Sleep(ctx, closedPoll)
 	}
+	return nil
 }
 
 // Abandon releases for a holder or waiter that has died, without waiting for its lease to
