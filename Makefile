@@ -10,13 +10,14 @@ build:
 	CGO_ENABLED=0 go build -o rlock .
 
 # Set RLOCK_TEST_SERVER to test on a server other than the redis-server on PATH.
-# Tests mostly wait, so many run at once.
+# Tests mostly wait, so many run at once. e2e tests a binary that it builds, so the race detector would see only the tests.
 test:
 	@.ci/need redis-server
-	go test $(RACE) -parallel 16 ./...
+	go test $(RACE) -parallel 16 $$(go list ./... | grep -v /e2e)
+	CGO_ENABLED=0 go test ./e2e
 	go test -tags portable -parallel 16 ./internal/job
 
-# rlock against other lock libraries. It needs Debian's python3-redis.
+# rlock against other lock libraries and its previous release. It needs Debian's python3-redis, and the git history.
 test-interop:
 	@.ci/need redis-server
 	cd bench && go test -parallel 16 ./...
@@ -44,4 +45,4 @@ bench:
 # Many processes under random faults: make chaos SEED=7 DURATION=10m
 chaos:
 	@.ci/need redis-server
-	go test ./e2e -run '^TestChaos$$' -v -timeout 0 -seed $(or $(SEED),1) -duration $(or $(DURATION),3m)
+	go test ./e2e -run '^TestChaos$$' -v -timeout 0 -seed $(or $(SEED),1) -duration $(or $(DURATION),5m)

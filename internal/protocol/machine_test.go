@@ -318,7 +318,7 @@ func (m *machine) attach(t *rapid.T) {
 	case !p.Detached || m.attached(p):
 		want = protocol.Busy
 	default:
-		p.step = step
+		p.step, p.stepFailed = step, p.spoilt()
 		m.renewal(p)
 	}
 	m.promote()
@@ -329,16 +329,16 @@ func (m *machine) attach(t *rapid.T) {
 
 func (m *machine) detach(t *rapid.T) {
 	p, want := pick(t, m.holders, m.attached), protocol.Released
-	step := p.step
+	step, code := p.step, rapid.IntRange(0, 1).Draw(t, "code")
 	if p.revoked && (!step.Keeper || !p.released) {
 		want = protocol.Revoked
 	}
 	if p.revoked || step.Keeper {
-		m.finish(p, true, !p.revoked || p.released)
+		m.finish(p, true, code == 0 && (!p.revoked || p.released))
 	}
-	p.step, p.stepUntil, p.deadline = nil, 0, max(p.deadline, m.now+p.TTL)
+	p.step, p.stepUntil, p.deadline, p.stepFailed = nil, 0, max(p.deadline, m.now+p.TTL), p.stepFailed || code != 0
 	m.promote()
-	m.call(t, want, protocol.Release{Request: step, Ending: protocol.Ending{Kind: protocol.KindEnd, Started: true}})
+	m.call(t, want, protocol.Release{Request: step, Ending: protocol.Ending{Kind: protocol.KindEnd, Code: code, Started: true}})
 }
 
 // report tells of a run that the server has no entry for.

@@ -9,16 +9,17 @@ import (
 // A party is a holder or waiter in the model.
 type party struct {
 	*protocol.Request
-	deadline  int64
-	slot      int64
-	confirmed bool // it knows of its grant
-	revoked   bool
-	released  bool // by its owner, while a step was attached
-	left      bool // it has sent its release, and asks for nothing more
-	step      *protocol.Request
-	stepUntil int64
-	entry     *protocol.Entry // as it last saw it
-	stepEntry *protocol.Entry
+	deadline   int64
+	slot       int64
+	confirmed  bool // it knows of its grant
+	revoked    bool
+	released   bool // by its owner, while a step was attached
+	left       bool // it has sent its release, and asks for nothing more
+	step       *protocol.Request
+	stepUntil  int64
+	entry      *protocol.Entry // as it last saw it
+	stepEntry  *protocol.Entry
+	stepFailed bool
 }
 
 // A model is a fair lock with priorities, turns and steps, written without regard to cost.
@@ -95,6 +96,7 @@ func (m *model) remove(p *party) {
 // finish removes a holder, whose turn is used up unless its work never started or is to be retried.
 func (m *model) finish(p *party, started, succeeded bool) {
 	m.remove(p)
+	succeeded = succeeded && !p.spoilt()
 	switch {
 	case !started || !succeeded && p.Retry:
 	case p.Once != "":
@@ -103,6 +105,9 @@ func (m *model) finish(p *party, started, succeeded bool) {
 		m.done, m.doneWell = p, succeeded
 	}
 }
+
+// spoilt reports whether a step has failed, or has yet to say how it ended.
+func (p *party) spoilt() bool { return p.stepFailed || p.step != nil && !p.step.Keeper }
 
 func (m *model) attached(p *party) bool { return p.step != nil && p.stepUntil >= m.now }
 

@@ -168,7 +168,7 @@ func (op Release) Args(env Env) []any {
 	shortcut := op.plain() && !op.Attach && op.Kind == KindEnd
 	return []any{
 		env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(),
-		string(op.Kind), op.Code, op.Started, op.LastFence, op.step(), url.QueryEscape(op.Ending.Why),
+		string(op.Kind), op.Code, op.Started, op.LastFence, op.step(), url.QueryEscape(op.Why),
 	}
 }
 

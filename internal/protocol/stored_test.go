@@ -44,11 +44,11 @@ func TestEachFormatIsRead(t *testing.T) {
 			t.Fatalf("%+v, %v", state, err)
 		}
 		h := state.Holders[0]
-		got := fmt.Sprintf("%s %s %d slot %d of %d %q until %d, next %d", state.Value, h.Token, h.Fence, h.Slot, h.Limit, h.Pool, h.Deadline, state.NextDue)
+		parts := []string{fmt.Sprintf("%s %s %d slot %d of %d %q until %d, next %d", state.Value, h.Token, h.Fence, h.Slot, h.Limit, h.Pool, h.Deadline, state.NextDue)}
 		for _, line := range state.History {
-			got += fmt.Sprint(", ", line.Kind, " ", line.Number)
+			parts = append(parts, fmt.Sprint(line.Kind, " ", line.Number))
 		}
-		if got != want || h.Details != details || h.ID != "id" || h.TTL != 60000 {
+		if got := strings.Join(parts, ", "); got != want || h.Details != details || h.ID != "id" || h.TTL != 60000 {
 			t.Errorf("got  %s, %+v\nwant %s", got, h, want)
 		}
 	}

@@ -41,6 +41,7 @@ type Terms struct {
 	Step      string // the id of the call that is attached
 	StepUntil int64
 	Keeper    bool
+	Failed    int64  // the exit code of the first step that did
 	Released  bool   // it was revoked by its owner's release
 	Survivors string // pids, between commas
 }
@@ -54,7 +55,7 @@ type term struct {
 }
 
 // all lists the terms. The scripts' shortcuts count on id coming first.
-func (t *Terms) all() [27]term {
+func (t *Terms) all() [28]term {
 	return [...]term{
 		{name: "id", text: &t.ID},
 		{name: "ttl", number: &t.TTL},
@@ -81,6 +82,7 @@ func (t *Terms) all() [27]term {
 		{name: "step", text: &t.Step},
 		{name: "step_until", number: &t.StepUntil},
 		{name: "keeper", flag: &t.Keeper},
+		{name: "failed", number: &t.Failed},
 		{name: "released", flag: &t.Released},
 		{name: "survivors", text: &t.Survivors},
 	}

@@ -153,11 +153,11 @@ func (h *handle) Release(ctx context.Context, budget time.Duration, ending proto
 	if err != nil || r.Status != protocol.Missing || !holds {
 		return r, err
 	}
-	return h.explainMissing(ctx, budget, last, ending)
+	return h.explainMissing(ctx, budget, last, r.Now, ending)
 }
 
-// explainMissing finds out why the server no longer has the lock that we are releasing, and records how the run ended.
-func (h *handle) explainMissing(ctx context.Context, budget time.Duration, last *Result, ending protocol.Ending) (Result, error) {
+// explainMissing finds out why the server did not have the lock when our release arrived, and records how the run ended.
+func (h *handle) explainMissing(ctx context.Context, budget time.Duration, last *Result, arrived int64, ending protocol.Ending) (Result, error) {
 	h.mu.Lock()
 	replayed := clock.Since(h.released) > h.store.Timeout()
 	h.mu.Unlock()
@@ -167,7 +167,7 @@ func (h *handle) explainMissing(ctx context.Context, budget time.Duration, last 
 		return r, err
 	case r.Closed != nil: // it has forgotten, and has granted nothing since
 		r.Status = protocol.Released
-	case r.Now > last.Entry.Deadline:
+	case arrived > last.Entry.Deadline:
 		r.Status = protocol.Lapsed
 	case replayed: // an earlier try may have released it, and its receipt is gone by now
 		r.Status = protocol.Released

@@ -71,7 +71,7 @@ func TestOwnerCannotPullTheLockFromUnderAStep(t *testing.T) {
 	c.refused(name, exclusive, lock.ErrBusy)
 	_ = loses(t, step)
 	is(t, step.Release(t.Context()), lock.ErrLost)
-	equal(t, "history", c.story(name), "released busy×1")
+	equal(t, "history", c.story(name), "run=143 busy×1")
 }
 
 func TestDeadStepDelaysAReleaseOnlyByItsOwnLease(t *testing.T) {

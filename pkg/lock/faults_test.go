@@ -141,11 +141,12 @@ func TestLateReplyDoesNotHideALoss(t *testing.T) {
 	_, rdb, name := setup(t)
 	c, proxy := proxied(t, lock.Config{Timeout: time.Hour})
 	lease := c.hold(name, lock.Options{Detached: true, TTL: 2 * time.Second}) // so that no renewal tells
+	expires := c.info(name).Holders[0].Expires.Add(time.Millisecond)
 	ok(t, rdb.Del(t.Context(), name, companion(name, "state")).Err())
 	proxy.Silence(redistest.ToClient)
 	released := make(chan error, 1)
 	go func() { released <- lease.Release(t.Context()) }()
-	redistest.Eventually(t, "the lease runs out", func() bool { return lease.TimeLeft() == 0 })
+	redistest.Eventually(t, "the lease runs out on the server too", func() bool { return rdb.Time(t.Context()).Val().After(expires) })
 	proxy.Heal()
 	is(t, receive(t, "the release", released), lock.ErrLost)
 }

@@ -15,6 +15,7 @@ elseif survivors == '' then
     return hand_over('busy', nil, lock.holders, 0, -1, encode(e), token)
   end
   if e.step ~= step then
+    detach(e, with_steps(0, e.terms))
     set_term(e, 'step', step)
     set_term(e, 'step_until', '0')
     set_term(e, 'keeper', keeper)

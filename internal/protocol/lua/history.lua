@@ -12,8 +12,16 @@ local function record(line)
   end
 end
 
+-- Returns code, or if that is 0 the exit code of the entry's first step to fail. A step that has not said how it ended counts as terminated.
+local function with_steps(code, entry)
+  local terms = code == 0 and match(entry, '^[^{]*') or ''
+  local failed = match(terms, ' failed=(%S+)')
+  return failed and failed + 0 or find(terms, ' step=') and not find(terms, ' keeper=') and 143 or code
+end
+
 -- Records that a grant has reached 'start', 'end', 'lost' or 'undone'. alone says that nobody else holds the lock.
 local function record_run(kind, code, entry, note, alone)
+  code = kind == 'end' and with_steps(code, entry) or code
   local line = history_line(kind, code, entry, note)
   record(line)
 

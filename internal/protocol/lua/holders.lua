@@ -63,6 +63,17 @@ local function step_deadline(e)
   return e.step and e.step_until + 0 >= now and e.step_until + 0
 end
 
+-- Forgets the step, but not that it failed.
+local function detach(e, code)
+  if not e.failed and code ~= 0 then
+    set_term(e, 'failed', format('%d', code))
+  end
+  for _, term in ipairs({'step', 'step_until', 'keeper'}) do
+    set_term(e, term)
+  end
+  e.channel = '-'
+end
+
 -- Whoever renews a lock trusts every deadline that it was ever given. So only the
 -- owner of a detached lock may bring one forward, and never past its step's.
 local function prolong(e, ttl, may_shorten)

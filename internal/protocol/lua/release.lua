@@ -42,10 +42,8 @@ if step == '' and step_deadline(e) then -- the step must stop first
   return finish(revoked and 'revoked' or 'released', revocation(e))
 end
 if step ~= '' and not revoked and not (e.keeper and started == '1') then
-  for _, term in ipairs({'step', 'step_until', 'keeper', 'survivors'}) do
-    set_term(e, term)
-  end
-  e.channel = '-'
+  detach(e, kind == 'lost' and math.max(code, 1) or code + 0)
+  set_term(e, 'survivors')
   prolong(e, e.ttl)
   return finish('released')
 end

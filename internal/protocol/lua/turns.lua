@@ -71,6 +71,7 @@ end
 
 -- Notes how a holder's work has ended. Its turn is used up, unless the work never started or is to be retried.
 local function end_turn(e, kind, code, started)
+  code = e.detached and with_steps(code, e.terms) or code
   local used = started and (kind == 'end' and code == 0 or not e.retry)
   if e.old_terms and not used then
     local _, period, previous, fence = period_marker()
