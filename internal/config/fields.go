@@ -48,7 +48,7 @@ func (c *Config) fields() []field {
 		textField(&c.TLSKey, KeyTLSKey, kindPath, "`FILE` with the key of --tls-cert"),
 		textField(&c.TLSServerName, KeyTLSServerName, kindHost, "expect `NAME` in the server's certificate"),
 		switchField(&c.TLSInsecure, KeyTLSInsecure, "accept any certificate, an impostor's too"),
-		numberField(&c.Replicas, KeyReplicas, "`N` replicas must confirm (default 1, if any)"),
+		numberField(&c.Replicas, KeyReplicas, "`N` replicas must confirm (default: all online)"),
 		switchField(&c.AllowEviction, KeyAllowEviction, "lock on a server that may evict locks"),
 		durationField(&c.ConnectTimeout, KeyConnectTimeout, "give up on Redis after `D` (default "+lock.DefaultTimeout.String()+")"),
 	}
