@@ -68,7 +68,7 @@ type Acquire struct {
 }
 
 // Script implements [Op].
-func (Acquire) Script() *Script { return acquireScript }
+func (op Acquire) Script() *Script { return acquireScripts[op.History] }
 
 // Keys implements [Op].
 func (op Acquire) Keys() []string { return op.Lock.with(op.ID) }
@@ -158,14 +158,14 @@ type Release struct {
 }
 
 // Script implements [Op].
-func (Release) Script() *Script { return releaseScript }
+func (op Release) Script() *Script { return releaseScripts[op.History] }
 
 // Keys implements [Op].
 func (op Release) Keys() []string { return op.Lock.with(op.ID) }
 
 // Args implements [Op].
 func (op Release) Args(env Env) []any {
-	shortcut := op.plain() && !op.Attach && op.Kind == KindEnd
+	shortcut := op.plain() && !op.Attach && !op.Detached && op.Kind == KindEnd
 	return []any{
 		env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(),
 		string(op.Kind), op.Code, op.Started, op.LastFence, op.step(), url.QueryEscape(op.Why),

@@ -9,7 +9,6 @@ import (
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/rlock-dev/rlock/internal/clock"
 	"github.com/rlock-dev/rlock/internal/protocol"
 	"github.com/rlock-dev/rlock/internal/transport"
 )
@@ -26,11 +25,13 @@ type handle struct {
 	last     *Result // the latest with our entry in it
 	granted  bool    // by a reply that we could act on
 	ticket   int64
-	released clock.Time // when we first asked to
+	released time.Time // when we first asked to
 }
 
+var noReply Result
+
 func (s *Single) open(request *protocol.Request) *handle {
-	h := &handle{Request: request, store: s, last: &Result{}}
+	h := &handle{Request: request, store: s, last: &noReply}
 	if request.Mode == protocol.Queue || request.Keeper {
 		h.wake = s.Expect(request.ID)
 	}
@@ -130,14 +131,14 @@ func (h *handle) Renew(ctx context.Context, deadline time.Time, behind int) (r R
 func (h *handle) isReleased() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.released != 0
+	return !h.released.IsZero()
 }
 
 func (h *handle) Release(ctx context.Context, budget time.Duration, ending protocol.Ending) (r Result, err error) {
 	unsure := h.unanswered.Load() > 0
 	h.mu.Lock()
-	if h.released == 0 {
-		h.released = clock.Now()
+	if h.released.IsZero() {
+		h.released = time.Now()
 	}
 	h.mu.Unlock()
 	last, holds := h.state()
@@ -159,7 +160,7 @@ func (h *handle) Release(ctx context.Context, budget time.Duration, ending proto
 // explainMissing finds out why the server did not have the lock when our release arrived, and records how the run ended.
 func (h *handle) explainMissing(ctx context.Context, budget time.Duration, last *Result, arrived int64, ending protocol.Ending) (Result, error) {
 	h.mu.Lock()
-	replayed := clock.Since(h.released) > h.store.Timeout()
+	replayed := time.Since(h.released) > h.store.Timeout()
 	h.mu.Unlock()
 	r, err := h.store.Deployment.Run(ctx, budget, protocol.Ping{Key: h.Lock.Lock}, transport.ReplicaSet{})
 	switch {

@@ -35,7 +35,8 @@ func (n *node) exchange(batch []*request) {
 		}
 		scripts[i] = eval(ctx, pipe, req.op.Script(), req.inFull, req.keys, req.op.Args(env))
 	}
-	checks := n.queueChecks(ctx, pipe, known, batch)
+	sent := clock.Now()
+	checks := n.queueChecks(ctx, pipe, known, sent, batch)
 	var wait *redis.Cmd
 	awaited := n.acksToAwait(known.info)
 	if awaited > 0 {
@@ -44,7 +45,6 @@ func (n *node) exchange(batch []*request) {
 	if n.redial.Load() && n.redial.Swap(false) {
 		pipe.Do(ctx, "quit") // go-redis has no way to drop a pool's connections
 	}
-	sent := clock.Now()
 	_, _ = pipe.Exec(ctx) // each command has its own error
 
 	var now int64

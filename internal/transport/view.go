@@ -36,7 +36,7 @@ type view struct {
 	epoch    protocol.Epoch
 }
 
-func (v *view) stale() bool { return v.surveyed == 0 || clock.Since(v.surveyed) > infoLife }
+func (v *view) stale(now clock.Time) bool { return v.surveyed == 0 || now > v.surveyed.Add(infoLife) }
 
 // A marker is where a node keeps its epoch.
 type marker struct {
@@ -71,9 +71,9 @@ type checks struct {
 	info   *redis.StringCmd // nil if the last one is still good
 }
 
-func (n *node) queueChecks(ctx context.Context, pipe redis.Pipeliner, known *view, batch []*request) checks {
+func (n *node) queueChecks(ctx context.Context, pipe redis.Pipeliner, known *view, now clock.Time, batch []*request) checks {
 	c := checks{node: n, marker: n.marker.Load(), before: known}
-	stale, needed, args := c.before.stale(), false, []any(nil)
+	stale, needed, args := c.before.stale(now), false, []any(nil)
 	for _, req := range batch {
 		needed = needed || req.op.Script().Effect != protocol.Frees
 		if _, reclaims := req.op.(protocol.Reclaim); reclaims && args == nil {

@@ -56,11 +56,11 @@ type session struct {
 	retrying bool // the release, in the background
 }
 
-func (w *waiter) startSession(ctx context.Context, r *store.Result, length time.Duration) error {
+func (w *waiter) startSession(ctx context.Context, r *store.Result, now clock.Time, length time.Duration) error {
 	r.Entry.Token = w.request.Token
 	s := &session{
 		client: w.client, handle: w.handle, name: w.name, options: w.options, ttl: min(w.options.TTL, millis(r.Entry.TTL)),
-		entry: r.Entry, began: clock.Now(), values: context.WithoutCancel(ctx), line: w.line,
+		entry: r.Entry, began: now, values: context.WithoutCancel(ctx), line: w.line,
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +72,7 @@ func (w *waiter) startSession(ctx context.Context, r *store.Result, length time.
 	if r.Entry.Phase == protocol.PhaseGranted {
 		s.renewAt = s.began.Add(min(firstRenewal, s.interval))
 	}
-	s.timer = time.AfterFunc(s.untilNextTick(), s.tick)
+	s.timer = time.AfterFunc(s.untilNextTick(now), s.tick)
 	s.line.set(obstacle{}, s)
 	if w.request.Keeper {
 		s.ended = make(chan struct{})
@@ -121,18 +121,18 @@ func (s *session) timeLeft() time.Duration {
 }
 
 // untilNextTick is never long, because Go's timers stand still while the machine sleeps. s.mu is held.
-func (s *session) untilNextTick() time.Duration {
+func (s *session) untilNextTick(now clock.Time) time.Duration {
 	next := s.stopAt
 	if !s.options.Detached {
 		next = min(next, s.renewAt)
 	}
-	return min(clock.Until(next), time.Second)
+	return min(time.Duration(next-now), time.Second)
 }
 
 // schedule sets the time of the next tick. s.mu is held.
 func (s *session) schedule() {
 	if !s.over {
-		s.timer.Reset(s.untilNextTick())
+		s.timer.Reset(s.untilNextTick(clock.Now()))
 	}
 }
 

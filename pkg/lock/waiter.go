@@ -47,8 +47,8 @@ type waiter struct {
 	request   *protocol.Request
 	handle    store.Handle
 	poll      time.Duration
-	reached   clock.Time // when Redis last answered, or we first asked
-	open      clock.Time // when it last was granting locks, or we first asked
+	reached   time.Time // when Redis last answered, or we first asked
+	open      time.Time // when it last was granting locks, or we first asked
 	lateGrant int
 }
 
@@ -95,7 +95,7 @@ func (w *waiter) take(ctx context.Context) (err error) {
 	if w.handle, err = w.client.store.Open(w.request); err != nil {
 		return err
 	}
-	w.poll, w.reached = firstPoll, clock.Now()
+	w.poll, w.reached = firstPoll, time.Now()
 	w.open = w.reached
 	if err = w.wait(ctx); err != nil || !w.request.Keeper {
 		w.handle.StopWakeups()
@@ -152,7 +152,7 @@ func (w *waiter) sleep(ctx context.Context, pause time.Duration, o obstacle) (do
 		if w.request.Detached || w.request.HasTurn() {
 			break
 		}
-		if r, ok := w.handle.Accept(woken); ok && fresh(r.Sent, w.request.WaiterLease) {
+		if r, ok := w.handle.Accept(woken); ok && fresh(&r, clock.Now(), w.request.WaiterLease) {
 			return w.begin(ctx, &r, w.request.WaiterLease)
 		}
 	case <-w.client.ctx.Done():
@@ -169,12 +169,14 @@ func (w *waiter) sleep(ctx context.Context, pause time.Duration, o obstacle) (do
 }
 
 // fresh reports whether enough is left of a grant that lasts for length.
-func fresh(sent clock.Time, length time.Duration) bool { return clock.Since(sent) <= length/2 }
+func fresh(r *store.Result, now clock.Time, length time.Duration) bool {
+	return now <= r.Sent.Add(length/2)
+}
 
 // begin turns a grant that lasts for length into a session. If too much of it has gone by, the waiter is not done.
 func (w *waiter) begin(ctx context.Context, r *store.Result, length time.Duration) (done bool, err error) {
-	if fresh(r.Sent, length) {
-		return true, w.startSession(ctx, r, length)
+	if now := clock.Now(); fresh(r, now, length) {
+		return true, w.startSession(ctx, r, now, length)
 	} else if w.lateGrant++; w.lateGrant == 3 {
 		return true, fault.Errorf(ErrUnavailable, "replies take too long for a lease of %v", length)
 	}
@@ -184,14 +186,14 @@ func (w *waiter) begin(ctx context.Context, r *store.Result, length time.Duratio
 // classify returns what keeps us from the lock, and when to ask again: 0 for never.
 func (w *waiter) classify(r *store.Result, err error) (pause time.Duration, o obstacle) {
 	if err != nil {
-		if w.mode == protocol.Queue && clock.Since(w.reached) < maxOutage && fault.Retryable(err) {
+		if w.mode == protocol.Queue && time.Since(w.reached) < maxOutage && fault.Retryable(err) {
 			pause = slowestPoll
 		}
 		return pause, obstacle{err: err}
 	}
-	w.reached = clock.Now()
+	w.reached = time.Now()
 	if r.Closed != nil {
-		if clock.Since(w.open) < maxClosed {
+		if time.Since(w.open) < maxClosed {
 			pause = min(closedPoll, w.options.TTL/3)
 		}
 		if opens := millis(r.Epoch.Opens - r.Now + 1); opens > 0 {

@@ -4,8 +4,8 @@
 if ARGV[4] == '1' and call('EXISTS', NAME, STATE, RECEIPT) == 0 then
   local token, terms = ARGV[2], ARGV[3]
   local ends = now + match(terms, ' ttl=(%d+)')
-  local fence, deadline, since = format('%d', micros), format('%d', ends), format('%d', now)
-  local expires = evicts() and '0' or format('%d', ends + LINGER)
+  local fence, deadline = format('%d', micros), format('%d', ends)
+  local since, expires = string.sub(fence, 1, -4), evicts() and '0' or format('%d', ends + LINGER)
   local entry = 'held ' .. deadline .. ' ' .. since .. ' ' .. since .. ' ' .. fence .. ' 0 - ' .. terms
   local summary = '3 ' .. fence .. ' 1 0 ' .. deadline .. ' ' .. deadline .. ' 0 0  ' .. expires .. ' 0 0 0 - ' .. token
   call('SET', NAME, token, 'PXAT', deadline)
@@ -13,7 +13,7 @@ if ARGV[4] == '1' and call('EXISTS', NAME, STATE, RECEIPT) == 0 then
   if expires ~= '0' then
     call('PEXPIREAT', STATE, expires)
   end
-  if find(terms, '^[^{]* history=') then
+  if record_run then
     record_run('start', 0, entry, nil, true)
   end
   return micros

@@ -11,6 +11,9 @@ local now = math.floor(micros / 1000)
 -- How many ms the companion keys outlive their last use.
 local LINGER = 1000
 
+-- history.lua sets this. For a caller that keeps no history it comes after the shortcut, which then sees nil.
+local record_run
+
 -- The first argument of every script says whether the server may evict keys that have an expiry: '1' or '0'.
 -- A new client does not know yet, and sends ''. A server that will not tell a script counts as evicting.
 local eviction = ARGV[1]

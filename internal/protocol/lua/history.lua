@@ -20,7 +20,7 @@ local function with_steps(code, entry)
 end
 
 -- Records that a grant has reached 'start', 'end', 'lost' or 'undone'. alone says that nobody else holds the lock.
-local function record_run(kind, code, entry, note, alone)
+function record_run(kind, code, entry, note, alone)
   code = kind == 'end' and with_steps(code, entry) or code
   local line = history_line(kind, code, entry, note)
   record(line)

@@ -5,10 +5,10 @@ if ARGV[4] == '1' then
   local summary, entry = unpack(call('HMGET', STATE, 'lock', 'h:' .. token))
   local fence = entry and match(summary, '^3 (%d+) 1 0 %d+ %d+ 0 0  %d+ %d+ 0 0 ')
   if fence and math.max(fence, last_fence) < micros and match(entry, '^held [^=]*=(%S+)') == id
-    and not find(entry, ' step=', 1, true) and redis.pcall('GETRANGE', NAME, '0', '256') == token then
+    and redis.pcall('GETRANGE', NAME, '0', '256') == token then
     call('DEL', NAME, STATE)
     call('SET', RECEIPT, 'released', 'PX', receipt_ms)
-    if find(entry, '^[^{]* history=') then
+    if record_run then
       record_run(kind, code + 0, entry)
     end
     return 'released'
