@@ -94,7 +94,7 @@ func (s *session) checkMislaid(ctx context.Context, name string, file tokenFile)
 	}
 	ours := originOf(file)
 	switch e, path := ours.lastGrant(events); {
-	case path == "", e.Kind == lock.EventReleased, e.Told:
+	case path == "", e.Kind == lock.EventReleased, e.Kind == lock.EventRun, e.Told:
 		return nil
 	case e.Kind != lock.EventHolding:
 		return ui.Problemf(lock.ErrNotHeld, "lock %q was lost while this script had it, and there is no token in %s", name, ours.path)

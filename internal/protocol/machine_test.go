@@ -47,7 +47,7 @@ func TestStateMachine(t *testing.T) {
 			})
 		})
 	}
-	if len(seeds) > 1 && len(ran) != 10 {
+	if len(seeds) > 1 && len(ran) != 12 {
 		t.Errorf("%d scripts were run", len(ran))
 	}
 }
@@ -234,6 +234,7 @@ func (m *machine) release(t *rapid.T) {
 		{Kind: protocol.KindEnd, Started: true}, {Kind: protocol.KindEnd, Code: 3, Started: true},
 		{Kind: protocol.KindLost, Started: true}, {Kind: protocol.KindUndone},
 	}).Draw(t, "ending")
+	p.unstarted = !ending.Started
 	if p.revoked {
 		want = protocol.Revoked
 	} else if m.holds(p) {

@@ -19,6 +19,7 @@ type party struct {
 	stepUntil  int64
 	entry      *protocol.Entry // as it last saw it
 	stepEntry  *protocol.Entry
+	unstarted  bool // its release said so
 	stepFailed bool
 }
 
@@ -54,7 +55,8 @@ func (m *model) taken(p *party) bool {
 	if p.Again || p.Once != "" {
 		return !p.Again && m.keys[p.Once]
 	}
-	return m.done != nil && covers(m.done, p) && (!p.Retry || m.doneWell || p.Turn < m.done.Turn)
+	retries := m.done != nil && (p.Retry && !m.doneWell || m.done == p || m.done.unstarted) && p.Turn >= m.done.Turn
+	return m.done != nil && covers(m.done, p) && !retries
 }
 
 func (m *model) grant(p *party) {
@@ -77,10 +79,11 @@ func (m *model) enqueue(p *party) {
 
 func (m *model) promote() {
 	for len(m.queue) > 0 && (len(m.holders) == 0 || m.holders[0].Limit != 0) {
-		if head := m.queue[0]; m.fits(head) && !m.taken(head) {
-			m.grant(head)
-		} else if !m.taken(head) {
+		switch head := m.queue[0]; {
+		case m.underWay(head), !m.taken(head) && !m.fits(head):
 			return
+		case !m.taken(head):
+			m.grant(head)
 		}
 		m.queue = m.queue[1:]
 	}

@@ -147,12 +147,17 @@ func (h *handle) Release(ctx context.Context, budget time.Duration, ending proto
 		return r, nil
 	}
 	op := protocol.Release{Request: h.Request, Ending: ending, Grant: h.ID}
-	if holds {
-		op.Grant = last.Entry.ID // that of an earlier call, if our token already held the lock
+	// Our token may have held the lock before we asked. Work may be going on under that grant, so undoing our call leaves it be.
+	borrowed := holds && !h.Attach && last.Entry.ID != h.ID && (ending.Kind == protocol.KindUndone || ending.Kind == protocol.KindBusy)
+	if holds && !borrowed {
+		op.Grant = last.Entry.ID
 	}
 	r, err = h.store.Deployment.Run(ctx, budget, op, last.Replicas)
 	if err != nil || r.Status != protocol.Missing || !holds {
 		return r, err
+	} else if borrowed {
+		r.Status = protocol.Released
+		return r, nil
 	}
 	return h.explainMissing(ctx, budget, last, r.Now, ending)
 }

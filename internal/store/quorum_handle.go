@@ -57,7 +57,7 @@ func (q *quorumHandle) Acquire(ctx context.Context, _ int) (Result, error) {
 		switch {
 		case r.Status != protocol.Busy:
 			return r, nil
-		case split && retries < splitRetries && transport.Sleep(ctx, rand.N(time.Millisecond+time.Since(start)<<min(retries+1, 4))) == nil:
+		case split && retries < splitRetries && transport.Sleep(ctx, backoff(time.Since(start), retries)) == nil:
 			continue
 		case q.waits:
 			r.Status = protocol.Waiting
@@ -66,15 +66,25 @@ func (q *quorumHandle) Acquire(ctx context.Context, _ int) (Result, error) {
 	}
 }
 
+// backoff is random, and a few rounds long, so that one of the rivals gets a round to itself.
+func backoff(round time.Duration, retries int) time.Duration {
+	return rand.N(min(time.Millisecond+round<<min(retries+1, 4), 2*tieBreak))
+}
+
+func (q *quorumHandle) nextRound() (members []*member) {
+	q.round++
+	request := q.request
+	request.ID += "." + strconv.Itoa(q.round) + "."
+	for _, s := range q.servers {
+		members = append(members, &member{handle: &handle{Request: &request, store: s, last: &noReply}})
+	}
+	return members
+}
+
 // contest runs a round. split says that nobody may have won it.
 func (q *quorumHandle) contest(ctx context.Context) (r Result, split bool, err error) {
 	if q.members == nil {
-		q.round++
-		request := q.request
-		request.ID += "." + strconv.Itoa(q.round) + "."
-		for _, s := range q.servers {
-			q.members = append(q.members, &member{handle: &handle{Request: &request, store: s, last: &Result{}}})
-		}
+		q.members = q.nextRound()
 	}
 	members := q.members
 	for _, m := range members {
@@ -122,22 +132,31 @@ func weight(r Result) int {
 	return 2
 }
 
-// acquireOn counts neither a grant that cannot be acted on yet, nor one from an earlier round, whose undoing may arrive at any moment.
+// acquireOn counts neither a grant that cannot be acted on yet, nor one from another round.
+// It undoes that of an earlier round. That of a later round may be in use.
 func (q *quorumHandle) acquireOn(ctx context.Context, m *member) (Result, error) {
 	r, err := m.Acquire(ctx, 0)
-	if r.Entry != nil && !m.Attach && r.Entry.ID != m.ID && strings.HasPrefix(r.Entry.ID, q.request.ID) {
+	if r.Entry != nil && !m.Attach && r.Entry.ID != m.ID && q.roundOf(r.Entry.ID) > 0 {
 		m.mu.Lock()
-		m.last, m.granted = &Result{}, false
+		m.last, m.granted = &noReply, false
 		m.mu.Unlock()
-		earlier := *m.Request
-		earlier.ID = r.Entry.ID
-		undo := protocol.Release{Request: &earlier, Ending: protocol.Ending{Kind: protocol.KindUndone}, Grant: earlier.ID}
-		_, err = m.store.Deployment.Run(ctx, q.undoTime(), undo, transport.ReplicaSet{})
+		if q.roundOf(r.Entry.ID) < q.roundOf(m.ID) {
+			earlier := *m.Request
+			earlier.ID = r.Entry.ID
+			undo := protocol.Release{Request: &earlier, Ending: protocol.Ending{Kind: protocol.KindUndone}, Grant: earlier.ID}
+			_, err = m.store.Deployment.Run(ctx, q.undoTime(), undo, transport.ReplicaSet{})
+		}
 	} else if r.Closed == nil {
 		return r, err
 	}
 	r.Reply = protocol.Reply{Status: protocol.Busy, LeaseEnds: -1}
 	return r, err
+}
+
+// roundOf returns the round that an id is of, or 0 if it is another request's.
+func (q *quorumHandle) roundOf(id string) int {
+	round, _ := strconv.Atoi(strings.Trim(strings.TrimPrefix(id, q.request.ID), "."))
+	return round
 }
 
 func (q *quorumHandle) Renew(ctx context.Context, deadline time.Time, behind int) (Result, error) {

@@ -31,7 +31,7 @@ func (c *Client) do(ctx context.Context, name string, options Options, mode prot
 	}
 	outcome := Outcome{ExitCode: 1} // as it stays if work panics
 	defer func() {
-		if failure := lease.Finish(context.WithoutCancel(ctx), outcome); failure != nil {
+		if failure := lease.Finish(context.WithoutCancel(ctx), outcome); failure != nil && !errors.Is(err, failure) {
 			err = errors.Join(err, failure)
 		}
 	}()

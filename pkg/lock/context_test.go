@@ -116,25 +116,13 @@ func TestWaiterSitsOutAClosedPortFromItsFirstCall(t *testing.T) {
 
 type traceKey struct{}
 
-// tracer is a go-redis hook that collects what contexts say.
-type tracer struct{ seen sync.Map }
-
-func (*tracer) DialHook(next redis.DialHook) redis.DialHook          { return next }
-func (*tracer) ProcessHook(next redis.ProcessHook) redis.ProcessHook { return next }
-
-func (h *tracer) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
-	return func(ctx context.Context, commands []redis.Cmder) error {
-		if trace, ok := ctx.Value(traceKey{}).(string); ok {
-			h.seen.Store(trace, true)
-		}
-		return next(ctx, commands)
-	}
-}
-
 func TestContextValuesReachHooks(t *testing.T) {
 	_, rdb, name := setup(t)
-	var hook tracer
-	rdb.AddHook(&hook)
+	var traces sync.Map
+	rdb.AddHook(hook(func(ctx context.Context, send func() error) error {
+		traces.Store(ctx.Value(traceKey{}), true)
+		return send()
+	}))
 	plain, err := lock.New(rdb, lock.Config{})
 	c := adopt(t, plain, err)
 	traced := func(trace string) context.Context { return context.WithValue(t.Context(), traceKey{}, trace) }
@@ -143,7 +131,7 @@ func TestContextValuesReachHooks(t *testing.T) {
 	_, err = c.Inspect(traced("inspect"), name)
 	ok(t, errors.Join(err, lease.Release(traced("release"))))
 	for _, trace := range []string{"acquire", "inspect", "release"} {
-		_, seen := hook.seen.Load(trace)
+		_, seen := traces.Load(trace)
 		equal(t, trace+" was traced", seen, true)
 	}
 }
@@ -161,4 +149,10 @@ func TestLogger(t *testing.T) {
 			t.Errorf("the log lacks %s, or has the token:\n%s", want, &log)
 		}
 	}
+}
+
+func TestWorkUnderAClosedClientSaysSo(t *testing.T) {
+	_, rdb, name := setup(t)
+	c := hooked(t, rdb)
+	is(t, c.Do(t.Context(), name, exclusive, func(context.Context, *lock.Lease) error { return errors.Join(c.Close(), rdb.Close()) }), lock.ErrClosed)
 }

@@ -3,6 +3,9 @@
 // Start with [New] and [Client.Do]:
 //
 //	c, err := lock.New(rdb, lock.Config{})
+//	if err != nil {
+//		return err
+//	}
 //	defer c.Close()
 //	err = c.Do(ctx, "nightly-report", lock.Options{}, func(ctx context.Context, lease *lock.Lease) error {
 //		return report(ctx, lease.Fence())

@@ -71,6 +71,8 @@ func (s *session) tryRelease(ctx context.Context) error {
 	r, err := s.handle.Release(ctx, min(timeout, max(left, timeout/10)), ending)
 	if err == nil {
 		s.conclude(&r)
+	} else if s.client.ctx.Err() != nil {
+		return fault.Also(ErrClosed, err)
 	}
 	return err
 }

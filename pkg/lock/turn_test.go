@@ -1,9 +1,11 @@
 package lock_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -186,4 +188,45 @@ func TestLateReleaseStillCountsAsASuccess(t *testing.T) {
 	ok(t, receive(t, "the release", released))
 	other.refused(name, retrying, lock.ErrNotDue)
 	equal(t, "history", other.story(name), "run=0 skipped×1")
+}
+
+func TestGrantThatWasNeverHeardOfDoesNotUseUpItsTurn(t *testing.T) {
+	for _, givesUp := range []bool{false, true} {
+		t.Run(fmt.Sprint("gives up: ", givesUp), func(t *testing.T) {
+			other, rdb, name := setup(t)
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			var delayed atomic.Bool
+			rdb.AddHook(hook(func(_ context.Context, send func() error) error {
+				err := send()
+				if other.info(name).State != lock.StateFree && !delayed.Swap(true) {
+					redistest.Eventually(t, "the grant lapses", func() bool { return other.info(name).State == lock.StateFree })
+					if givesUp {
+						cancel()
+					}
+				}
+				return err
+			}))
+			slow := hooked(t, rdb)
+			_, err := slow.TryAcquire(ctx, name, lock.Options{Turn: today, TTL: time.Second})
+			if !givesUp {
+				ok(t, err)
+				return
+			}
+			is(t, err, context.Canceled)
+			ok(t, slow.Close()) // which waits for the undoing
+			other.hold(name, daily)
+		})
+	}
+}
+
+func TestWaiterBehindASecondRunOfItsTurnStaysInTheQueue(t *testing.T) {
+	c, _, name := setup(t)
+	pool := lock.Options{Turn: today, Limit: 2}
+	release(t, c.hold(name, pool))
+	again := c.hold(name, lock.Options{Turn: today, Limit: 2, Again: true})
+	waiter := c.enqueue(name, pool)
+	release(t, again)
+	_, err := waiter.result()
+	is(t, err, lock.ErrNotDue)
 }

@@ -48,7 +48,7 @@ type waiter struct {
 	handle    store.Handle
 	poll      time.Duration
 	reached   time.Time // when Redis last answered, or we first asked
-	open      time.Time // when it last was granting locks, or we first asked
+	closed    time.Time // since when it has been granting nothing, or zero
 	lateGrant int
 }
 
@@ -96,7 +96,6 @@ func (w *waiter) take(ctx context.Context) (err error) {
 		return err
 	}
 	w.poll, w.reached = firstPoll, time.Now()
-	w.open = w.reached
 	if err = w.wait(ctx); err != nil || !w.request.Keeper {
 		w.handle.StopWakeups()
 	}
@@ -185,6 +184,9 @@ func (w *waiter) begin(ctx context.Context, r *store.Result, length time.Duratio
 
 // classify returns what keeps us from the lock, and when to ask again: 0 for never.
 func (w *waiter) classify(r *store.Result, err error) (pause time.Duration, o obstacle) {
+	if err != nil || r.Closed == nil {
+		w.closed = time.Time{}
+	}
 	if err != nil {
 		if w.mode == protocol.Queue && time.Since(w.reached) < maxOutage && fault.Retryable(err) {
 			pause = slowestPoll
@@ -193,7 +195,7 @@ func (w *waiter) classify(r *store.Result, err error) (pause time.Duration, o ob
 	}
 	w.reached = time.Now()
 	if r.Closed != nil {
-		if time.Since(w.open) < maxClosed {
+		if w.closed = cmp.Or(w.closed, w.reached); time.Since(w.closed) < maxClosed {
 			pause = min(closedPoll, w.options.TTL/3)
 		}
 		if opens := millis(r.Epoch.Opens - r.Now + 1); opens > 0 {
@@ -202,7 +204,6 @@ func (w *waiter) classify(r *store.Result, err error) (pause time.Duration, o ob
 		w.client.trouble(r.Closed)
 		return pause, obstacle{err: r.Closed, closed: true}
 	}
-	w.open = w.reached
 
 	switch {
 	case r.Status == protocol.Busy && w.request.Attach && slices.Contains(w.request.Within, w.request.Token):

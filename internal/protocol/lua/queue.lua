@@ -97,7 +97,7 @@ local function promote(caller)
       clear_queue()
     elseif e.token ~= caller and (e.deadline < now or not listening(e)) then
       dequeue(e)
-    elseif turn_taken(e) then
+    elseif turn_taken(e) and not turn_under_way(e) then
       dequeue(e)
       wake(e.channel, e)
     elseif fits(e) and not turn_under_way(e) then

@@ -20,6 +20,9 @@ end
 
 local receipt, e = read_receipt(), load(token)
 lock.fence = math.max(lock.fence, last_fence)
+if started ~= '1' then
+  give_back_turn(id)
+end
 if receipt and receipt ~= 'missing' then
   return finish(receipt)
 elseif not e or not is_callers(e) then

@@ -16,10 +16,10 @@ local function fields(prefix)
   return chosen
 end
 
--- Returns the entry in a history line, and whether its run succeeded.
+-- Returns the entry in a history line, whether its run succeeded, and the line's kind.
 local function run_in(line)
   local kind, code, entry = match(line, '^3 (%a+) %d+ (%S+) ([^\n]*)')
-  return decode('', entry), kind == 'end' and code == '0'
+  return decode('', entry), kind == 'end' and code == '0', kind
 end
 
 -- Reports whether the turn of run makes that of e needless: it is the same or later. A host in a zone
@@ -43,9 +43,19 @@ local function turn_taken(e)
     local due, period = period_marker()
     return due > 0 and (now < due + period * 0.9 or e.turn + 0 <= due) and '' or nil
   end
-  local run, succeeded = run_in(line)
-  local retries = e.retry and not succeeded and covers(e, run)
+  local run, succeeded, kind = run_in(line)
+  -- A grant that lapses counts as a run. But if its call is still asking, it never heard of that grant.
+  local unstarted = kind == 'undone' or kind == 'lost' and run.id == e.id
+  local retries = (unstarted or e.retry and not succeeded) and covers(e, run)
   return covers(run, e) and not retries and line or nil
+end
+
+-- Gives back the turn that a lapsed grant has used up, now that its call says that it never started.
+local function give_back_turn(id)
+  local rest = match(call('HGET', STATE, 'done') or '', '^3 lost (.*)')
+  if rest and match(rest, ' id=(%S+)') == id then
+    call('HSET', STATE, 'done', '3 undone ' .. rest)
+  end
 end
 
 local function keep_turn(e)
