@@ -9,18 +9,24 @@ RACE = $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 build:
 	CGO_ENABLED=0 go build -o rlock .
 
+# Only the race detector needs cgo. All else does without, and so shares one set of compiled packages.
+GO_TEST = CGO_ENABLED=0 go test -vet=off
+
+# The race detector would find nothing in these: e2e tests a binary of its own, and the others have no goroutines.
+UNRACED = ./e2e ./internal/calendar ./internal/schedule
+
 # Set RLOCK_TEST_SERVER to test on a server other than the redis-server on PATH.
-# Tests mostly wait, so many run at once. e2e tests a binary that it builds, so the race detector would see only the tests.
+# Tests mostly wait, so many run at once.
 test:
 	@.ci/need redis-server
-	go test $(RACE) -parallel 16 $$(go list ./... | grep -v /e2e)
-	CGO_ENABLED=0 go test ./e2e
-	go test -tags portable -parallel 16 ./internal/job
+	go test $(RACE) -vet=off -p 4 -parallel 16 $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
+	$(GO_TEST) $(UNRACED)
+	$(GO_TEST) -tags portable -parallel 16 ./internal/job
 
 # rlock against other lock libraries and its previous release. It needs Debian's python3-redis, and the git history.
 test-interop:
 	@.ci/need redis-server
-	cd bench && go test -parallel 16 ./...
+	cd bench && $(GO_TEST) -parallel 16 ./...
 
 lint:
 	@.ci/need golangci-lint
@@ -45,4 +51,4 @@ bench:
 # Many processes under random faults: make chaos SEED=7 DURATION=10m
 chaos:
 	@.ci/need redis-server
-	go test ./e2e -run '^TestChaos$$' -v -timeout 0 -seed $(or $(SEED),1) -duration $(or $(DURATION),5m)
+	$(GO_TEST) ./e2e -run '^TestChaos$$' -v -timeout 0 -seed $(or $(SEED),1) -duration $(or $(DURATION),5m)

@@ -39,10 +39,10 @@ func run(url string) error {
 // campaign queues for the lead, and again whenever it is lost, until ctx ends.
 // A leader that stops hands over at once. One that dies is replaced within the TTL.
 func campaign(ctx context.Context, locks *lock.Client, lead func(context.Context, *lock.Lease) error) error {
-	for {
+	for ctx.Err() == nil {
 		err := locks.Do(ctx, "leader", lock.Options{TTL: 15 * time.Second}, lead)
 		if ctx.Err() != nil {
-			return nil
+			break
 		} else if !errors.Is(err, lock.ErrLost) && !errors.Is(err, lock.ErrUnavailable) {
 			return err
 		}
@@ -52,6 +52,7 @@ func campaign(ctx context.Context, locks *lock.Client, lead func(context.Context
 		case <-time.After(time.Second):
 		}
 	}
+	return nil
 }
 
 // lead stands for the leader's work. Its context ends on a signal, and before anyone else can be elected.
@@ -64,4 +65,5 @@ func lead(ctx context.Context, lease *lock.Lease) error {
 		case <-time.After(time.Second):
 		}
 	}
+	return nil
 }
