@@ -63,7 +63,7 @@ func setLogin(options *redis.Options, e endpoint, fallback *passwordSource) {
 	}
 }
 
-var placeholder = regexp.MustCompile(`^(\$\{?[A-Z_]+\}?|<.*>|\{\{.*\}\}|\*+)$`)
+const placeholder = `^(\$\{?[A-Z_]+\}?|<.*>|\{\{.*\}\}|\*+)$`
 
 // loginHints names likely slips in a login. Each may also be meant, so none is an error or is corrected.
 func loginHints(e endpoint, password string) (hints []string) {
@@ -74,7 +74,7 @@ func loginHints(e endpoint, password string) (hints []string) {
 		hints = append(hints, "the password has a space at one end, which counts as part of it")
 	case password != Unquote(password):
 		hints = append(hints, "the password is in quotes, which count as part of it; env files such as Docker's do not remove them")
-	case placeholder.MatchString(password):
+	case password != "" && regexp.MustCompile(placeholder).MatchString(password):
 		hints = append(hints, "the password looks like a placeholder that was never filled in")
 	}
 	if e.passwordDecoded {

@@ -27,7 +27,7 @@ func SplitURLs(text string) []string {
 	text = Unquote(text)
 	urls := strings.Fields(text)
 	malformed := func(url string) bool { _, err := parse(url); return err != nil }
-	if cliCommand.MatchString(text) || strings.Count(text, "://") < 2 && slices.ContainsFunc(urls, malformed) {
+	if len(urls) > 1 && regexp.MustCompile(cliCommand).MatchString(text) || strings.Count(text, "://") < 2 && slices.ContainsFunc(urls, malformed) {
 		return []string{text}
 	}
 	return urls
@@ -47,15 +47,15 @@ var (
 	errPlaceholder = errors.New("it has a variable or a placeholder that was never filled in")
 )
 
-var cliCommand = regexp.MustCompile(`^(\$ )?(\S*/)?(redis|valkey)-cli\s`)
+const cliCommand = `^(\$ )?(\S*/)?(redis|valkey)-cli\s`
 
 // lookalikes are what people paste for a URL, with what to change. The first match counts.
 var lookalikes = []struct {
 	pattern string
 	err     error
 }{
-	{cliCommand.String() + `.*://`, errCLIWithURL},
-	{cliCommand.String(), errCLI},
+	{cliCommand + `.*://`, errCLIWithURL},
+	{cliCommand, errCLI},
 	{`^(export )?\w+ ?[=:] ?["']?[a-z+]+://`, errAssignment},
 	{`^\{\s*"`, errJSON},
 	{`^https?://`, errHTTP},

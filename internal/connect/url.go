@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -52,7 +53,7 @@ type urlParts struct {
 
 // plainLogin matches USER:PASSWORD@ where nothing else can be meant, even if the
 // password has a bare / or #, as one in base64 often has.
-var plainLogin = regexp.MustCompile(`^[^:/@#\s]*:[^:@\s]*@`)
+var plainLogin = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[^:/@#\s]*:[^:@\s]*@`) })
 
 // The schemes that other clients use are taken too.
 var (
@@ -70,7 +71,7 @@ func split(raw string) (u urlParts) {
 	}
 	rest, u.query, _ = strings.Cut(rest, "?")
 	authority, _, _ := strings.Cut(rest, "/")
-	if login := plainLogin.FindString(rest); login != "" && strings.Count(rest, "@") == 1 && !slices.Contains(socketSchemes, strings.ToLower(u.scheme)) {
+	if login := plainLogin().FindString(rest); login != "" && strings.Count(rest, "@") == 1 && !slices.Contains(socketSchemes, strings.ToLower(u.scheme)) {
 		hosts, _, _ := strings.Cut(rest[len(login):], "/")
 		authority = login + hosts
 	}
@@ -82,7 +83,7 @@ func split(raw string) (u urlParts) {
 
 // ambiguous reports whether a piece of the password may have been taken for something else, or the reverse.
 func (u urlParts) ambiguous() bool {
-	afterLogin := strings.TrimPrefix(u.authority, plainLogin.FindString(u.authority))
+	afterLogin := strings.TrimPrefix(u.authority, plainLogin().FindString(u.authority))
 	return strings.Contains(afterLogin+u.path+u.query, "#") ||
 		strings.Contains(u.authority, "#") && afterLogin != u.hosts ||
 		strings.Contains(u.query, "@") ||
