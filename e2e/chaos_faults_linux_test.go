@@ -81,7 +81,8 @@ var processFaults = []fault{
 	signalled("SIGTERM", syscall.SIGTERM), signalled("SIGHUP", syscall.SIGHUP),
 	signalled("SIGINT", syscall.SIGINT), signalled("SIGQUIT", syscall.SIGQUIT),
 
-	{name: "released by token", fatal: true, strike: func(t trial) bool { return t.release("--token", t.token) }},
+	// The release of a kept lock is its script saying that it is done, and stops nobody.
+	{name: "released by token", fatal: true, strike: func(t trial) bool { return t.style != kept && t.release("--token", t.token) }},
 	{name: "released by force", fatal: true, harm: revokesAll, strike: func(t trial) bool { return t.release("--force") }},
 	{name: "taken out of the queue", early: true, fatal: true, dismisses: true, strike: func(t trial) bool {
 		token := t.awaitPlace()

@@ -73,7 +73,7 @@ func NewProxy(t T, target string) *Proxy {
 			if err != nil {
 				return
 			}
-			p.connect(client)
+			accepting.Go(func() { p.connect(client) }) // a dial that hangs must not keep out other clients
 		}
 	})
 	t.Cleanup(func() {
