@@ -55,6 +55,9 @@ func (n *node) ask(addr string) (protocol.ServerInfo, error) {
 		rdb := ClientFor(n.rdb, addr)
 		defer rdb.Close()
 		text, err := rdb.Info(ctx).Result()
+		if fault.CauseOf(err) == fault.Network && !fault.IsDialError(err) { // it may have shut down just then
+			text, err = rdb.Info(ctx).Result()
+		}
 		p.asked, p.info, p.err = clock.Now(), protocol.ParseInfo(text), err
 	}
 	return p.info, p.err

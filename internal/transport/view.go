@@ -198,4 +198,6 @@ func (n *node) expireInfo() {
 }
 
 // Outdated reports whether the server that gave r is known to have begun another epoch since.
-func (r *Result) Outdated() bool { return r.node.view.Load().epoch.Since != r.Epoch.Since }
+func (r *Result) Outdated() bool {
+	return r.node != nil && r.node.view.Load().epoch.Since != r.Epoch.Since
+}

@@ -108,6 +108,9 @@ func (s *session) confirmed(r *store.Result, length time.Duration) {
 	}
 	s.interval = min(s.client.renewalInterval(), s.ttl/3)
 	s.renewAt = max(s.renewAt, r.Sent.Add(s.interval))
+	if r.Outdated() { // the news of a restart has overtaken this reply
+		s.renewAt = r.Sent
+	}
 }
 
 func (s *session) grace(length time.Duration) time.Duration {

@@ -1,11 +1,14 @@
 package lock_test
 
 import (
+	"context"
 	"strconv"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/rlock-dev/rlock/internal/connect"
+	"github.com/rlock-dev/rlock/internal/redistest"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -33,7 +36,21 @@ func eachOfCrowd(t *testing.T, do func(i int) error) {
 
 func TestHoweverManyLeasesAClientHasOrHadItReclaimsThem(t *testing.T) {
 	server := settled(t)
-	c, rival := dial(t, lock.Config{Timeout: patience}, server.URL()), dial(t, lock.Config{Timeout: patience}, server.URL())
+	servers, err := connect.Open(connect.Settings{URLs: []string{server.URL()}})
+	ok(t, err)
+	// The server restarts while one grant is on its way back, and the client hears of the restart first.
+	restart := sync.OnceFunc(func() {
+		server.Restart()
+		redistest.Eventually(t, "reclaiming begins", func() bool { return server.Do("exists", "0").Val() == int64(1) })
+	})
+	servers[0].Client.AddHook(hook(func(ctx context.Context, send func() error) error {
+		err := send()
+		if ctx.Value(traceKey{}) != nil {
+			restart()
+		}
+		return err
+	}))
+	c, rival := over(t, lock.Config{Timeout: patience}, servers...), dial(t, lock.Config{Timeout: patience}, server.URL())
 	leases := make([]*lock.Lease, crowd)
 	holdAll := func(options lock.Options) {
 		eachOfCrowd(t, func(i int) (err error) {
@@ -47,8 +64,9 @@ func TestHoweverManyLeasesAClientHasOrHadItReclaimsThem(t *testing.T) {
 	equal(t, "leases that linger", c.Sessions(), 0)
 
 	holdAll(lock.Options{TTL: time.Hour})
-	last := c.hold("last", lock.Options{TTL: time.Hour}) // whose first renewal is at least five seconds off
-	server.Restart()
+	// Its first renewal would be at least five seconds off.
+	last, err := c.TryAcquire(context.WithValue(t.Context(), traceKey{}, true), "last", lock.Options{TTL: time.Hour})
+	ok(t, err)
 	rival.refused("last", exclusive, lock.ErrBusy)
 	equal(t, "locks after the restart", len(rival.names("")), crowd+1)
 
