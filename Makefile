@@ -19,7 +19,7 @@ UNRACED = ./e2e ./internal/calendar ./internal/schedule
 # Tests mostly wait, so many run at once.
 test:
 	@.ci/need redis-server
-	go test $(RACE) -vet=off -p 4 -parallel 16 $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
+	go test $(RACE) -vet=off -parallel 16 $(filter-out $(shell go list $(UNRACED)),$(shell go list ./...))
 	$(GO_TEST) $(UNRACED)
 	$(GO_TEST) -tags portable -parallel 16 ./internal/job
 

@@ -130,7 +130,7 @@ func TestLineMovesOnWithoutARelease(t *testing.T) {
 	next = c.lineUp(name, exclusive)
 	quitter.cancel()
 	_, err := quitter.result()
-	is(t, err, lock.ErrBusy)
+	is(t, err, context.Canceled) // it may not have heard yet that the lock is busy
 	release(t, held)
 	release(t, next.granted())
 	equal(t, "lines left", len(c.Lines()), 0)
