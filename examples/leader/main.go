@@ -65,5 +65,4 @@ func lead(ctx context.Context, lease *lock.Lease) error {
 		case <-time.After(time.Second):
 		}
 	}
-	return nil
 }
