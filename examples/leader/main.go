@@ -52,7 +52,7 @@ func campaign(ctx context.Context, locks *lock.Client, lead func(context.Context
 		case <-time.After(time.Second):
 		}
 	}
-	return nil
+	return nil //nolint:nilerr // a signal is the normal way to end
 }
 
 // lead stands for the leader's work. Its context ends on a signal, and before anyone else can be elected.
