@@ -47,7 +47,7 @@ func TestStateMachine(t *testing.T) {
 			})
 		})
 	}
-	if len(seeds) > 1 && len(ran) != 12 {
+	if len(seeds) > 1 && len(ran) != 10 {
 		t.Errorf("%d scripts were run", len(ran))
 	}
 }

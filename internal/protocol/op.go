@@ -68,7 +68,7 @@ type Acquire struct {
 }
 
 // Script implements [Op].
-func (op Acquire) Script() *Script { return acquireScripts[op.History] }
+func (Acquire) Script() *Script { return acquireScript }
 
 // Keys implements [Op].
 func (op Acquire) Keys() []string { return op.Lock.with(op.ID) }
@@ -81,7 +81,7 @@ func (op Acquire) Args(env Env) []any {
 		channel = env.Channel
 	}
 	args := []any{
-		env.evicts(), op.Token, terms.String() + op.Details, op.plain() && op.Mode != Peek,
+		env.evicts(), op.Token, terms.String() + op.Details, op.shortcut(op.Mode != Peek),
 		string(op.Mode), op.WaiterLease.Milliseconds(), op.Ticket, channel, op.Clock,
 	}
 	for _, token := range op.Within {
@@ -158,14 +158,14 @@ type Release struct {
 }
 
 // Script implements [Op].
-func (op Release) Script() *Script { return releaseScripts[op.History] }
+func (Release) Script() *Script { return releaseScript }
 
 // Keys implements [Op].
 func (op Release) Keys() []string { return op.Lock.with(op.ID) }
 
 // Args implements [Op].
 func (op Release) Args(env Env) []any {
-	shortcut := op.plain() && !op.Attach && !op.Detached && op.Kind == KindEnd
+	shortcut := op.shortcut(!op.Attach && !op.Detached && op.Kind == KindEnd)
 	return []any{
 		env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(),
 		string(op.Kind), op.Code, op.Started, op.LastFence, op.step(), url.QueryEscape(op.Why),

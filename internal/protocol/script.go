@@ -28,35 +28,25 @@ type Script struct {
 	Source, Hash func() string
 }
 
-// The files that every script on a lock shares.
+// The files that every script on a lock shares. A shortcut comes between the two, since it needs only the first.
 const (
-	steps   = " format1 entry turns holders state "
-	machine = "common history" + steps
+	prelude = "common history "
+	machine = " format1 entry turns holders state "
 )
 
 var (
-	acquireScripts = withShortcut(Grants, "acquire_free", "queue foreign acquire")
-	releaseScripts = withShortcut(Frees, "release_sole", "queue receipt release")
-
-	attachScript  = newScript(Grants, machine+"queue attach")
-	renewScript   = newScript(Keeps, machine+"renewal renew")
-	reclaimScript = newScript(Keeps, machine+"queue renewal reclaim")
-	extendScript  = newScript(Keeps, machine+"queue receipt extend")
-	reportScript  = newScript(Frees, machine+"queue receipt report")
-	revokeScript  = newScript(Frees, machine+"queue receipt revoke")
-	deleteScript  = newScript(Frees, machine+"queue receipt delete_foreign")
-	forgetScript  = newScript(Frees, machine+"queue receipt forget")
+	acquireScript = newScript(Grants, prelude+"acquire_free"+machine+"queue foreign acquire")
+	releaseScript = newScript(Frees, prelude+"release_sole"+machine+"steps queue receipt release")
+	attachScript  = newScript(Grants, prelude+machine+"steps queue attach")
+	renewScript   = newScript(Keeps, prelude+machine+"steps renewal renew")
+	reclaimScript = newScript(Keeps, prelude+machine+"steps queue renewal reclaim")
+	extendScript  = newScript(Keeps, prelude+machine+"queue receipt extend")
+	reportScript  = newScript(Frees, prelude+machine+"queue receipt report")
+	revokeScript  = newScript(Frees, prelude+machine+"queue receipt revoke")
+	deleteScript  = newScript(Frees, prelude+machine+"queue receipt delete_foreign")
+	forgetScript  = newScript(Frees, prelude+machine+"queue receipt forget")
 	pingScript    = newScript(Keeps, "common ping")
 )
-
-// withShortcut returns a script for callers that keep a history, and one for those that do not.
-// They differ only in order. Lua defines a script's functions anew on every run, so the shortcut comes as early as it can.
-func withShortcut(effect Effect, shortcut, rest string) map[bool]*Script {
-	return map[bool]*Script{
-		true:  newScript(effect, "common history "+shortcut+steps+rest),
-		false: newScript(effect, "common "+shortcut+" history"+steps+rest),
-	}
-}
 
 func newScript(effect Effect, files string) *Script {
 	return scriptOf(effect, func() string { return joinLua(strings.Fields(files)...) })

@@ -54,7 +54,7 @@ type term struct {
 	flag   *bool
 }
 
-// all lists the terms. The scripts' shortcuts count on id coming first.
+// all lists the terms. The scripts' shortcuts count on id and ttl coming first.
 func (t *Terms) all() [28]term {
 	return [...]term{
 		{name: "id", text: &t.ID},
@@ -142,8 +142,16 @@ func unescape(value string) string {
 // HasTurn reports whether the caller named a turn, by key or by time.
 func (t *Terms) HasTurn() bool { return t.Once != "" || t.Turn != 0 }
 
-// plain reports whether the scripts' shortcuts can serve these terms.
-func (t *Terms) plain() bool { return t.Limit == 0 && t.Unit == 0 && !t.Supersede && !t.HasTurn() }
+// shortcut returns the argument that lets a script take its shortcut, if the call allows it and the terms are plain.
+func (t *Terms) shortcut(allowed bool) string {
+	switch {
+	case !allowed || t.Limit != 0 || t.Unit != 0 || t.Supersede || t.HasTurn():
+		return ""
+	case t.History:
+		return "recorded"
+	}
+	return "unrecorded"
+}
 
 // Digest stands for a token in records that outlast its lock.
 func Digest(token string) string {

@@ -15,14 +15,14 @@ local function take_ticket(queued)
     ticket = queued.ticket
   elseif ticket == '0' then
     lock.ticket = math.max(lock.ticket + 1, micros)
-    ticket = format('%d', lock.ticket)
+    ticket = string.format('%d', lock.ticket)
   end
   set_term(e, 'ticket', ticket)
 end
 
 -- The field 'newest' has the ticket, details and token of the latest caller that supersedes. Returns that caller's details if it is not e.
 local function supersede()
-  local newest, details, other = match(call('HGET', STATE, 'newest') or '0 \n', '^(%d+) (.-)\n(.*)')
+  local newest, details, other = string.match(redis.call('HGET', STATE, 'newest') or '0 \n', '^(%d+) (.-)\n(.*)')
   if newest + 0 > e.ticket + 0 then
     return details
   end
@@ -31,7 +31,7 @@ local function supersede()
     dismiss(earlier, 'superseded ' .. e.details)
   end
   lock.notices = now + NOTICE_LIFE
-  call('HSET', STATE, 'newest', e.ticket .. ' ' .. e.details .. '\n' .. token)
+  redis.call('HSET', STATE, 'newest', e.ticket .. ' ' .. e.details .. '\n' .. token)
 end
 
 local function enqueue(queued, returning)
@@ -45,24 +45,24 @@ local function enqueue(queued, returning)
   if queued then
     e.since, e.deadline = queued.since, math.max(e.deadline, queued.deadline)
   end
-  local added = call('ZADD', QUEUE, format('%d', -(e.priority or 0)), member(e))
-  local stored = call('HSET', WAITERS, token, encode(e))
+  local added = redis.call('ZADD', QUEUE, string.format('%d', -(e.priority or 0)), member(e))
+  local stored = redis.call('HSET', WAITERS, token, encode(e))
   if not queued then
     lock.waiters = lock.waiters + 1
   end
   -- A key that was evicted has just been made again, with no expiry.
   if e.deadline > lock.queued or returning and added + stored > 0 then
     lock.queued = math.max(lock.queued, e.deadline + LINGER) -- with slack, so that most callers skip this
-    call('PEXPIREAT', QUEUE, format('%d', lock.queued))
-    call('PEXPIREAT', WAITERS, format('%d', lock.queued))
+    redis.call('PEXPIREAT', QUEUE, string.format('%d', lock.queued))
+    redis.call('PEXPIREAT', WAITERS, string.format('%d', lock.queued))
   end
 end
 
 -- Each waiter clears away the dead just ahead of it, so none pile up behind a long job.
 local function place_in_queue(returning)
-  local ahead = call('ZRANK', QUEUE, member(e)) or 0
+  local ahead = redis.call('ZRANK', QUEUE, member(e)) or 0
   while returning and ahead > 0 do
-    local previous = waiter_at(format('%d', ahead - 1))
+    local previous = waiter_at(string.format('%d', ahead - 1))
     if not previous or previous.deadline >= now then
       break
     end
@@ -77,8 +77,8 @@ local function refuse(status, ...)
   if queued and queued.id == e.id then
     dequeue(queued)
   end
-  if status == 'skipped' or status == 'dismissed' then
-    tally(status == 'skipped' and status or 'busy', e)
+  if e.history and (status == 'skipped' or status == 'dismissed') then
+    history().tally(status == 'skipped' and status or 'busy', encode(e))
   end
   return reply(status, nil, ...)
 end
@@ -91,7 +91,7 @@ local function confirm(own)
   end
   -- The turn may have been used up behind this grant's back, as when the server had forgotten its real run.
   -- The entry stays until its caller gives it back, since this call could be a late copy.
-  local run = own.id == e.id and turn_taken(own)
+  local run = own.has_turn and own.id == e.id and turns().taken(own)
   if run then
     return refuse('skipped', run)
   end
@@ -109,10 +109,10 @@ end
 
 -- Returns the reply to a request that no wait could satisfy.
 local function objection()
-  local notice = lock.notices >= now and call('HGET', STATE, 'x:' .. e.id)
-  local run = not turn_under_way(e) and turn_taken(e)
+  local notice = lock.notices >= now and redis.call('HGET', STATE, 'x:' .. e.id)
+  local run = e.has_turn and not turns().under_way(e) and turns().taken(e)
   if notice then
-    return refuse('dismissed', match(notice, '^%d+ (.*)'))
+    return refuse('dismissed', notice:match('^%d+ (.*)'))
   elseif key == 'foreign' and is_data() then
     return refuse('data')
   elseif e.turn and (math.abs(clock - now) > MAX_SKEW or e.turn - now > MAX_SKEW) then
@@ -127,7 +127,7 @@ end
 local function acquire()
   local queued, returning = waiter(token), ticket ~= '0'
   local function admissible()
-    return mode ~= 'peek' and lock.waiters == 0 and fits(e) and not turn_under_way(e) and upgrade()
+    return mode ~= 'peek' and lock.waiters == 0 and fits(e) and not (e.has_turn and turns().under_way(e)) and upgrade()
   end
   local in_line = mode == 'queue' and not admissible() and lock.format == 3
   if in_line and inside_a_holder() and (lock.waiters > 0 or not fits(e)) then
@@ -151,20 +151,20 @@ local function acquire()
     admit(e, 'held')
     return reply('held', e)
   end
-  local run = mode ~= 'queue' and not e.retry and turn_under_way(e)
+  local run = e.has_turn and mode ~= 'queue' and not e.retry and turns().under_way(e)
   if run then
     return refuse('skipped', run)
   elseif inside_a_holder() then
     return refuse('nested')
-  elseif mode == 'once' then
-    tally('busy', e)
+  elseif e.history and mode == 'once' then
+    history().tally('busy', encode(e))
   end
   local lease_ends = lock.holders > 0 and lock.soonest - now or -1
   return reply(mode == 'queue' and 'waiting' or 'busy', in_line and e,
     lock.holders, in_line and place_in_queue(returning) or 0, lease_ends, oldest_holder())
 end
 
-if call('EXISTS', RECEIPT) == 1 then
+if redis.call('EXISTS', RECEIPT) == 1 then
   return reply('missing') -- held up on the way, and its sender has long moved on
 end
 local own = load(token)

@@ -6,7 +6,7 @@ local _, token, step, lease, keeper, channel, survivors = unpack(ARGV)
 
 allow_writes()
 local e = load(token)
-if not e or call('EXISTS', RECEIPT) == 1 then
+if not e or redis.call('EXISTS', RECEIPT) == 1 then
   return hand_over('missing')
 elseif survivors == '' then
   if e.status == 'revoked' then
@@ -15,7 +15,7 @@ elseif survivors == '' then
     return hand_over('busy', nil, lock.holders, 0, -1, encode(e), token)
   end
   if e.step ~= step then
-    detach(e, with_steps(0, e.terms))
+    detach(e, history().exit_code(0, e.terms))
     set_term(e, 'step', step)
     set_term(e, 'step_until', '0')
     set_term(e, 'keeper', keeper)

@@ -5,24 +5,24 @@ local _, kind, note, recorded, receipt_ms = unpack(ARGV)
 local seen = {unpack(ARGV, 6)}
 
 local function unchanged()
-  if key ~= 'foreign' or call('TYPE', NAME).ok ~= kind then
+  if key ~= 'foreign' or redis.call('TYPE', NAME).ok ~= kind then
     return false
   elseif kind == 'string' then
     return found == seen[1]
   elseif kind == 'zset' then
     for _, name in ipairs(seen) do
-      if not call('ZRANK', NAME, name) then
+      if not redis.call('ZRANK', NAME, name) then
         return false
       end
     end
-    return #call('ZRANGE', NAME, 0, #seen) == #seen
+    return #redis.call('ZRANGE', NAME, 0, #seen) == #seen
   end
   for i = 1, #seen, 2 do
-    if call('HGET', NAME, seen[i]) ~= seen[i + 1] then
+    if redis.call('HGET', NAME, seen[i]) ~= seen[i + 1] then
       return false
     end
   end
-  return call('HLEN', NAME) * 2 == #seen
+  return redis.call('HLEN', NAME) * 2 == #seen
 end
 
 load('')
@@ -30,10 +30,10 @@ if not read_receipt() then
   if not unchanged() then
     return hand_over('missing')
   end
-  call('DEL', NAME)
+  redis.call('DEL', NAME)
   key = 'absent'
   if recorded == '1' then
-    record(history_line('forced', 0, '', note))
+    history().record('forced', 0, '', note)
   end
 end
 write_receipt('deleted', receipt_ms)

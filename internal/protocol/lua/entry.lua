@@ -13,25 +13,26 @@ local lock = {
 }
 
 local function new_entry(token, text)
-  local terms, details = match(text, '^([^{]*)(.*)')
+  local brace = text:find('{', 1, true) or #text + 1
+  local terms, details = text:sub(1, brace - 1), text:sub(brace)
   local e = {
     token = token, terms = terms, details = details,
     status = 'waiting', deadline = 0, renewed = now, since = now, fence = 0, slot = 0, channel = '-',
     limit = EXCLUSIVE, pool = '-', zone = 0,
   }
-  if not find(terms, '^id=') then
-    e.old_terms, e.terms = terms, upgrade_terms(terms)
+  if not terms:find('^id=') then
+    e.old_terms, e.terms = terms, format1().upgrade_terms(terms)
   end
-  for name, value in string.gmatch(e.terms, '([%l_]+)=(%S+)') do
+  for name, value in e.terms:gmatch('([%l_]+)=(%S+)') do
     e[name] = value
   end
-  e.limit = e.limit + 0
+  e.limit, e.has_turn = e.limit + 0, e.turn or e.once
   return e
 end
 
 local function decode(token, text)
   local status, deadline, renewed, since, fence, slot, channel, terms =
-    match(text, '^(%a+) (%d+) (%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
+    text:match('^(%a+) (%d+) (%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
   local e = new_entry(token, terms)
   e.status, e.deadline, e.renewed, e.since = status, deadline + 0, renewed + 0, since + 0
   e.fence, e.slot, e.channel = fence + 0, slot + 0, channel
@@ -39,14 +40,38 @@ local function decode(token, text)
 end
 
 local function encode(e)
-  local head = format('%s %d %d %d %d %d %s ', e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel)
+  local head = string.format('%s %d %d %d %d %d %s ', e.status, e.deadline, e.renewed, e.since, e.fence, e.slot, e.channel)
   return head .. (lock.format == 1 and e.old_terms or e.terms) .. e.details
+end
+
+-- Returns the fields of the state that start with a two-letter prefix, by the rest of their names.
+local function fields(prefix)
+  local all, chosen = redis.call('HGETALL', STATE), {}
+  for i = 1, #all, 2 do
+    if all[i]:sub(1, 2) == prefix then
+      chosen[all[i]:sub(3)] = all[i + 1]
+    end
+  end
+  return chosen
+end
+
+local function holder(token)
+  local text = lock.holders > 0 and redis.call('HGET', STATE, 'h:' .. token)
+  return text and decode(token, text)
+end
+
+local function holders()
+  local entries = {}
+  for token, text in pairs(fields('h:')) do
+    entries[#entries + 1] = decode(token, text)
+  end
+  return entries
 end
 
 -- Sets a term, or removes it if value is nil or ''.
 local function set_term(e, name, value)
   if e[name] then
-    e.terms = string.gsub(e.terms, ' ' .. name .. '=%S+', '')
+    e.terms = e.terms:gsub(' ' .. name .. '=%S+', '')
   end
   e[name] = value ~= '' and value or nil
   if e[name] then
@@ -62,5 +87,5 @@ end
 -- A full server refuses a script only at its first write, and never refuses a deletion.
 -- So a script that must work there begins with this one, which deletes nothing.
 local function allow_writes()
-  call('HDEL', STATE, '')
+  redis.call('HDEL', STATE, '')
 end

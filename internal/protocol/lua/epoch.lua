@@ -11,7 +11,7 @@ local run_id, forgot, window, stay, replicas, short = unpack(ARGV)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
-local since, opens, known_id, short_since, known_replicas, rest = string.match(text, '^3 (%d+) (%d+) (%S+) (%d+) (%S+)(.*)')
+local since, opens, known_id, short_since, known_replicas, rest = text:match('^3 (%d+) (%d+) (%S+) (%d+) (%S+)(.*)')
 if not since or forgot == '1' or since + 0 > now or run_id ~= '-' and run_id ~= known_id then
   since, opens, known_id, short_since, known_replicas, rest = now, now + window, run_id, 0, '-', ''
 elseif now < opens + 0 then

@@ -14,10 +14,10 @@ local function is_data()
   if (tonumber(redis.pcall('PTTL', NAME)) or -1) >= 0 then
     return false
   elseif sorted_set then -- Symfony's has this member, or else its readers' tokens
-    return not rank and not find(call('ZRANGE', NAME, '0', '0')[1], '^' .. string.rep('[%w+/]', 43) .. '=$')
+    return not rank and not string.find(redis.call('ZRANGE', NAME, '0', '0')[1], '^' .. string.rep('[%w+/]', 43) .. '=$')
   elseif hash and (tonumber(redis.pcall('HLEN', NAME)) or 0) <= FEW then -- Redisson's has fields like UUID:THREAD
-    local all = call('HGETALL', NAME)
-    return not find(all[1] == 'mode' and all[3] or all[1], '^%x+%-%x+%-%x+%-%x+%-%x+:%d+')
+    local all = redis.call('HGETALL', NAME)
+    return not string.find(all[1] == 'mode' and all[3] or all[1], '^%x+%-%x+%-%x+%-%x+%-%x+:%d+')
   end
   return true
 end

@@ -8,7 +8,7 @@ if read_receipt() then
   return hand_over('released')
 elseif lock.holders + lock.waiters > 0 then
   return hand_over('busy', nil, lock.holders, 0, -1, oldest_holder())
-elseif call('DEL', STATE, QUEUE, WAITERS, HISTORY, RUNS) == 0 then
+elseif redis.call('DEL', STATE, QUEUE, WAITERS, HISTORY, RUNS) == 0 then
   return reply('missing')
 end
 write_receipt('forgotten', receipt_ms)

@@ -6,22 +6,9 @@ local key, found
 -- Calls that would have to read more holders than this make do without.
 local FEW = 100
 
-local function holder(token)
-  local text = lock.holders > 0 and call('HGET', STATE, 'h:' .. token)
-  return text and decode(token, text)
-end
-
-local function holders()
-  local entries = {}
-  for token, text in pairs(fields('h:')) do
-    entries[#entries + 1] = decode(token, text)
-  end
-  return entries
-end
-
 -- Returns the oldest holder's entry and token, unless there is none or a crowd.
 local function oldest_holder()
-  local sole = lock.holders == 1 and call('HGET', STATE, 'h:' .. lock.value)
+  local sole = lock.holders == 1 and redis.call('HGET', STATE, 'h:' .. lock.value)
   if sole then
     return sole, lock.value
   end
@@ -39,7 +26,7 @@ end
 local function mark_slot(slot, mark)
   if slot > 0 then
     local slots = lock.slots .. string.rep('.', slot - #lock.slots)
-    lock.slots = string.sub(slots, 1, slot - 1) .. mark .. string.sub(slots, slot + 1)
+    lock.slots = slots:sub(1, slot - 1) .. mark .. slots:sub(slot + 1)
   end
 end
 
@@ -53,25 +40,14 @@ end
 
 -- The term unit marks a deadline lock, and is the milliseconds in one unit of its value.
 local function store(e)
-  call('HSET', STATE, 'h:' .. e.token, encode(e))
+  redis.call('HSET', STATE, 'h:' .. e.token, encode(e))
   track(e.deadline)
-  lock.value = e.limit ~= EXCLUSIVE and 'rlock:shared' or e.unit and format('%d', math.ceil(e.deadline / e.unit)) or e.token
+  lock.value = e.limit ~= EXCLUSIVE and 'rlock:shared' or e.unit and string.format('%d', math.ceil(e.deadline / e.unit)) or e.token
 end
 
 -- Returns the deadline of the step that is attached to a detached lock, if it is alive.
 local function step_deadline(e)
   return e.step and e.step_until + 0 >= now and e.step_until + 0
-end
-
--- Forgets the step, but not that it failed.
-local function detach(e, code)
-  if not e.failed and code ~= 0 then
-    set_term(e, 'failed', format('%d', code))
-  end
-  for _, term in ipairs({'step', 'step_until', 'keeper'}) do
-    set_term(e, term)
-  end
-  e.channel = '-'
 end
 
 -- Whoever renews a lock trusts every deadline that it was ever given. So only the
@@ -85,29 +61,16 @@ local function prolong(e, ttl, may_shorten)
   store(e)
 end
 
--- Gives a live holder, or its step, another lease. A revoked one gets more time only for work that it cannot stop.
-local function keep_alive(e, lease, survivors)
-  if e.status == 'revoked' and survivors == '' then
-    return
-  end
-  if survivors ~= '' then
-    set_term(e, 'survivors', survivors)
-  end
-  lease = math.min(lease, e.ttl)
-  if e.step then
-    set_term(e, 'step_until', format('%d', math.max(e.step_until, now + lease)))
-  end
-  prolong(e, e.status == 'revoked' and lease or e.ttl)
-end
-
 local function add_holder(e)
   lock.holders, lock.limit, lock.pool, lock.fence = lock.holders + 1, e.limit, e.pool, math.max(lock.fence, e.fence)
   mark_slot(e.slot, 'x')
-  keep_turn(e)
+  if e.has_turn then
+    lock.turns = math.max(lock.turns, now + e.keep)
+  end
 end
 
 local function remove_holder(e)
-  call('HDEL', STATE, 'h:' .. e.token, 'r:' .. e.token)
+  redis.call('HDEL', STATE, 'h:' .. e.token, 'r:' .. e.token)
   lock.holders = lock.holders - 1
 end
 
@@ -119,7 +82,7 @@ local function sweep()
     lock.holders = lock.holders + 1
     if e.deadline < now then
       remove_holder(e)
-      end_turn(e, 'lost', 0, e.status ~= 'granted') -- one that never confirmed its hand-over cannot have started
+      turns().finish(e, 'lost', 0, e.status ~= 'granted') -- one that never confirmed its hand-over cannot have started
     else
       track(e.deadline)
       taken[e.slot], last_slot = 'x', math.max(last_slot, e.slot)
@@ -145,12 +108,12 @@ end
 local function revoke(e, kind, note)
   if e.detached and not step_deadline(e) then
     remove_early(e)
-    end_turn(e, kind, 0, true)
+    turns().finish(e, kind, 0, true)
     return true
   elseif e.status ~= 'revoked' then
     e.status, e.deadline = 'revoked', step_deadline(e) or e.deadline
     set_term(e, 'released', kind == 'end' and '1')
-    call('HSET', STATE, 'r:' .. e.token, note)
+    redis.call('HSET', STATE, 'r:' .. e.token, note)
     store(e)
     if e.channel ~= '-' then
       redis.pcall('PUBLISH', e.channel, encode(e))
@@ -159,12 +122,12 @@ local function revoke(e, kind, note)
 end
 
 local function revocation(e)
-  return call('HGET', STATE, 'r:' .. e.token) or ''
+  return redis.call('HGET', STATE, 'r:' .. e.token) or ''
 end
 
 -- Only a value with as many digits as a present-day timestamp counts as a deadline.
 local function deadline_passed(e)
-  return e.unit and found and match(found, '^%d+$') and #found == (e.unit == '1' and 13 or 10) and (found + 1) * e.unit <= now
+  return e.unit and found and found:match('^%d+$') and #found == (e.unit == '1' and 13 or 10) and (found + 1) * e.unit <= now
 end
 
 -- The grant rule: all that tells exclusive, shared and counting locks apart.

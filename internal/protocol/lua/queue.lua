@@ -7,22 +7,22 @@ local TICKET_DIGITS = 17
 local NOTICE_LIFE = 120000
 
 local function member(e)
-  return format('%017d', e.ticket) .. e.token
+  return string.format('%017d', e.ticket) .. e.token
 end
 
 local function waiter(token)
-  local text = lock.format == 3 and lock.waiters > 0 and call('HGET', WAITERS, token)
+  local text = lock.format == 3 and lock.waiters > 0 and redis.call('HGET', WAITERS, token)
   return text and decode(token, text)
 end
 
 -- Returns the waiter at a place in the queue, counted from 0.
 local function waiter_at(place)
-  local name = call('ZRANGE', QUEUE, place, place)[1]
-  return name and waiter(string.sub(name, TICKET_DIGITS + 1))
+  local name = redis.call('ZRANGE', QUEUE, place, place)[1]
+  return name and waiter(name:sub(TICKET_DIGITS + 1))
 end
 
 local function clear_queue()
-  call('DEL', QUEUE, WAITERS)
+  redis.call('DEL', QUEUE, WAITERS)
   lock.waiters, lock.queued = 0, 0
 end
 
@@ -30,8 +30,8 @@ local function dequeue(e)
   if lock.waiters == 1 then
     return clear_queue()
   end
-  call('ZREM', QUEUE, member(e))
-  lock.waiters = lock.waiters - call('HDEL', WAITERS, e.token)
+  redis.call('ZREM', QUEUE, member(e))
+  lock.waiters = lock.waiters - redis.call('HDEL', WAITERS, e.token)
 end
 
 local function listening(e)
@@ -50,23 +50,14 @@ end
 -- Takes a waiter out of the queue, and leaves it a notice so that it does not come back. note says who did it.
 local function dismiss(e, note)
   for id, notice in pairs(fields('x:')) do
-    if match(notice, '^%d+') + 0 < now then
-      call('HDEL', STATE, 'x:' .. id)
+    if notice:match('^%d+') + 0 < now then
+      redis.call('HDEL', STATE, 'x:' .. id)
     end
   end
   lock.notices = now + NOTICE_LIFE
-  call('HSET', STATE, 'x:' .. e.id, format('%d ', lock.notices) .. note)
+  redis.call('HSET', STATE, 'x:' .. e.id, string.format('%d ', lock.notices) .. note)
   dequeue(e)
   wake(e.channel, e)
-end
-
--- Returns a history line for the holder that is at work on e's turn, if there is one.
-local function turn_under_way(e)
-  for _, other in ipairs((e.turn or e.once) and not e.again and lock.holders > 0 and holders() or {}) do
-    if covers(other, e) then
-      return history_line('start', 0, encode(other))
-    end
-  end
 end
 
 -- Makes e a holder until its deadline.
@@ -77,12 +68,12 @@ local function admit(e, status)
   lock.fence = math.max(lock.fence + 1, micros)
   e.status, e.fence, e.since, e.channel = status, lock.fence, now, '-'
   if e.limit > 0 then
-    e.slot = find(lock.slots, '.', 1, true) or #lock.slots + 1
+    e.slot = lock.slots:find('.', 1, true) or #lock.slots + 1
   end
   add_holder(e)
   store(e)
   if e.history then
-    record_run('start', 0, encode(e), nil, lock.holders == 1)
+    history().record_run('start', 0, encode(e), nil, lock.holders == 1)
   end
 end
 
@@ -93,14 +84,15 @@ local function promote(caller)
   local own
   while lock.format == 3 and lock.waiters > 0 and (lock.holders == 0 or lock.limit ~= EXCLUSIVE) do
     local e = waiter_at('0')
+    local under_way = e and e.has_turn and turns().under_way(e)
     if not e then -- a key of the queue was deleted or evicted; the waiters will come back with their tickets
       clear_queue()
     elseif e.token ~= caller and (e.deadline < now or not listening(e)) then
       dequeue(e)
-    elseif turn_taken(e) and not turn_under_way(e) then
+    elseif e.has_turn and not under_way and turns().taken(e) then
       dequeue(e)
       wake(e.channel, e)
-    elseif fits(e) and not turn_under_way(e) then
+    elseif fits(e) and not under_way then
       local channel = e.channel
       dequeue(e)
       admit(e, 'granted')
@@ -121,23 +113,4 @@ local function hand_over(status, e, ...)
   promote()
   save()
   return reply(status, e, ...)
-end
-
--- Calls that ran nothing fold into one count of each kind between two runs.
-local function tally(kind, e)
-  if not e.history then
-    return
-  end
-  local count = 1
-  for _, line in ipairs(redis.pcall('LRANGE', HISTORY, '0', '1')) do
-    local earlier, number = match(line, '^%d (%a+) %d+ (%d+)')
-    if earlier == kind then
-      count = number + (match(line, ' id=(%S+)') == e.id and 0 or 1) -- a replay is no new call
-      redis.pcall('LREM', HISTORY, '1', line)
-    end
-    if earlier ~= 'busy' and earlier ~= 'skipped' then
-      break
-    end
-  end
-  record(history_line(kind, count, encode(e)))
 end

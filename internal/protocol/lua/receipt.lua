@@ -3,11 +3,11 @@
 allow_writes()
 
 local function read_receipt()
-  local receipt = call('GETRANGE', RECEIPT, '0', '-1')
+  local receipt = redis.call('GETRANGE', RECEIPT, '0', '-1')
   return receipt ~= '' and receipt
 end
 
 -- A replay writes it again, because WAIT only speaks for a connection that has written.
 local function write_receipt(text, life)
-  call('SET', RECEIPT, text, 'PX', life)
+  redis.call('SET', RECEIPT, text, 'PX', life)
 end

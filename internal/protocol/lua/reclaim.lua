@@ -9,7 +9,7 @@ end
 
 local e, own = load(token), decode(token, text)
 -- A receipt means that the holder's release has overtaken this call.
-if is_callers(e) or now >= opens or own.deadline < now or key == 'foreign' or call('EXISTS', RECEIPT) == 1 then
+if is_callers(e) or now >= opens or own.deadline < now or key == 'foreign' or redis.call('EXISTS', RECEIPT) == 1 then
   return renew(e)
 end
 
@@ -18,12 +18,12 @@ if lock.format == 1 then
   lock.format = 3
 end
 -- A crowd reclaims all at once, so each must not read all the others.
-local room = not e and own.limit == lock.limit and own.limit ~= EXCLUSIVE and string.sub(lock.slots, own.slot, own.slot) ~= 'x'
+local room = not e and own.limit == lock.limit and own.limit ~= EXCLUSIVE and lock.slots:sub(own.slot, own.slot) ~= 'x'
 for _, other in ipairs(room and {} or holders()) do
   if conflict(own, other) then
     remove_early(other)
     if other.history and other.fence > own.fence then
-      record_run('undone', 0, encode(other))
+      history().record_run('undone', 0, encode(other))
     end
   end
 end

@@ -13,7 +13,7 @@ end
 
 local function is_callers(e)
   if step ~= '' then -- on a quorum, a step's id goes on with the number of its round
-    return e.step and find(e.step, step, 1, true) == 1
+    return e.step and e.step:find(step, 1, true) == 1
   end
   return id == '' or e.id == id
 end
@@ -21,7 +21,7 @@ end
 local receipt, e = read_receipt(), load(token)
 lock.fence = math.max(lock.fence, last_fence)
 if started ~= '1' then
-  give_back_turn(id)
+  turns().give_back(id)
 end
 if receipt and receipt ~= 'missing' then
   return finish(receipt)
@@ -29,8 +29,8 @@ elseif not e or not is_callers(e) then
   local queued = waiter(token)
   if queued and is_callers(queued) then
     dequeue(queued)
-    if kind == 'busy' then
-      tally('busy', queued)
+    if queued.history and kind == 'busy' then
+      history().tally('busy', encode(queued))
     end
   end
   return finish('missing')
@@ -39,7 +39,7 @@ end
 local revoked = e.status == 'revoked'
 if step == '' and step_deadline(e) then -- the step must stop first
   if e.history and not revoked then
-    record_run('end', 0, encode(e))
+    history().record_run('end', 0, encode(e))
   end
   revoke(e, 'end', e.details)
   return finish(revoked and 'revoked' or 'released', revocation(e))
@@ -61,9 +61,11 @@ if kind == 'lost' then
   set_term(e, 'why', why)
 end
 remove_early(e)
-end_turn(e, kind, code + 0, started == '1' or step ~= '')
+if e.has_turn or e.old_terms then
+  turns().finish(e, kind, code + 0, started == '1' or step ~= '')
+end
 if e.history and not (revoked and e.detached and note ~= '') then -- revoke.lua has recorded how that one ended
-  record_run(kind, code + 0, encode(e), note)
+  history().record_run(kind, code + 0, encode(e), note)
 end
 if revoked and not (e.keeper and e.released) then
   return finish('revoked', note)

@@ -8,11 +8,11 @@ if not read_receipt() then
     e.since = now
   end
   set_term(e, 'why', why)
-  if (e.turn or e.once) and upgrade() then
-    end_turn(e, kind, code + 0, started == '1')
+  if e.has_turn and upgrade() then
+    turns().finish(e, kind, code + 0, started == '1')
   end
   if e.history then
-    record_run(kind, code + 0, encode(e))
+    history().record_run(kind, code + 0, encode(e))
   end
 end
 write_receipt('reported', receipt_ms)

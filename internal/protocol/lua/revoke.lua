@@ -16,13 +16,13 @@ end
 -- Reports whether the token has held this lock before. If it lost the lock, the history notes that its owner knows now.
 local function acknowledge()
   for _, line in ipairs(redis.pcall('LRANGE', HISTORY, '0', '-1')) do
-    local kind, entry = match(line, '^3 (%a+) %d+ %S+ ([^\n]*)')
-    if entry and match(entry, '^[^{]* owner=(%x+)') == owner and kind ~= 'busy' and kind ~= 'skipped' then
+    local kind, entry = line:match('^3 (%a+) %d+ %S+ ([^\n]*)')
+    if entry and entry:match('^[^{]* owner=(%x+)') == owner and kind ~= 'busy' and kind ~= 'skipped' then
       if kind == 'start' then
-        record_run('lost', 0, entry)
+        history().record_run('lost', 0, entry)
       end
       if kind ~= 'end' and kind ~= 'told' then
-        record(history_line('told', 0, entry, note))
+        history().record('told', 0, entry, note)
       end
       return true
     end
@@ -35,19 +35,19 @@ elseif e and (id == '' or e.id == id) then
   local kind = id == '' and e.detached and e.status ~= 'revoked' and 'end' or 'lost'
   if recorded == '1' or e.history then
     if e.detached and e.status ~= 'revoked' then
-      record_run(kind, 0, encode(e), note)
+      history().record_run(kind, 0, encode(e), note)
     elseif not e.detached then
-      record(history_line('forced', 0, encode(e), note))
+      history().record('forced', 0, encode(e), note)
     end
   end
   return finish(revoke(e, kind, note) and 'released' or 'revoking', e.id)
 elseif id ~= '' then
   return hand_over('missing')
 elseif key == 'foreign' and found == token then -- the classic compare-and-delete
-  call('DEL', NAME)
+  redis.call('DEL', NAME)
   key = 'absent'
   if recorded == '1' then
-    record(history_line('forced', 0, '', note))
+    history().record('forced', 0, '', note)
   end
   return finish('released', '-')
 end

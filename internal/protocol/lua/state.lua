@@ -6,51 +6,51 @@
 local stored, stored_value, stored_latest, had_expiry
 
 local function look_at_key()
-  if lock.value == '' and call('EXISTS', NAME) == 0 then
+  if lock.value == '' and redis.call('EXISTS', NAME) == 0 then
     return 'absent'
   end
   -- One byte more than a token can have: a long string is never read whole.
   found = redis.pcall('GETRANGE', NAME, '0', '256')
   if type(found) ~= 'string' then
-    if not find(found.err, 'WRONGTYPE', 1, true) then
+    if not found.err:find('WRONGTYPE', 1, true) then
       error(found.err)
     end
     found = nil
     return 'foreign'
   elseif found == '' then
-    return call('EXISTS', NAME) == 0 and 'absent' or 'foreign'
+    return redis.call('EXISTS', NAME) == 0 and 'absent' or 'foreign'
   end
   return found == lock.value and 'ours' or 'foreign'
 end
 
 local function read_summary(text)
-  local version = match(text, '^%d*')
+  local version = text:match('^%d*')
   if version == '2' then
     allow_writes()
-    version, text = '1', unfold(text)
+    version, text = '1', format1().unfold(text)
   elseif version ~= '1' and version ~= '3' then
     error('RLOCKFORMAT ' .. version)
   end
   local fence, count, limit, soonest, latest, waiters, queued, slots, rest =
-    match(text, '^%d (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S*) (.*)')
+    text:match('^%d (%d+) (%d+) (%S+) (%d+) (%d+) (%d+) (%d+) (%S*) (.*)')
   lock.fence, lock.holders, lock.limit, lock.soonest, lock.latest = fence + 0, count + 0, limit + 0, soonest + 0, latest + 0
   lock.slots = slots
   if queued + 0 >= now then
     lock.waiters, lock.queued = waiters + 0, queued + 0
   end
   if version == '1' then
-    local due, period = period_marker()
+    local due, period = format1().period_marker()
     lock.format, lock.value, lock.turns, had_expiry = 1, rest, due + math.ceil(period * 1.1), true
     return
   end
-  local expires, ticket, turns, notices, pool, value = match(rest, '^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
+  local expires, ticket, turns, notices, pool, value = rest:match('^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
   lock.ticket, lock.turns, lock.notices, lock.pool, lock.value = ticket + 0, turns + 0, notices + 0, pool, value
   had_expiry = expires ~= '0'
 end
 
 -- Brings the lock up to date and returns the entry with which token holds it, if any.
 local function load(token)
-  stored = call('HGET', STATE, 'lock')
+  stored = redis.call('HGET', STATE, 'lock')
   if stored then
     read_summary(stored)
   end
@@ -87,10 +87,10 @@ end
 
 -- This is PERSIST, in commands that a locker's ACL has.
 local function remove_expiry()
-  local all = call('HGETALL', STATE)
-  call('DEL', STATE)
+  local all = redis.call('HGETALL', STATE)
+  redis.call('DEL', STATE)
   for i = 1, #all, 2 do
-    call('HSET', STATE, all[i], all[i + 1])
+    redis.call('HSET', STATE, all[i], all[i + 1])
   end
 end
 
@@ -98,32 +98,32 @@ local function save()
   if lock.holders == 0 then
     lock.limit, lock.soonest, lock.latest, lock.slots, lock.pool, lock.value = EXCLUSIVE, 0, 0, '', '-', ''
     if key == 'ours' then
-      call('DEL', NAME)
+      redis.call('DEL', NAME)
     end
   elseif key == 'absent' or key == 'ours' and (lock.value ~= stored_value or lock.latest ~= stored_latest) then
-    call('SET', NAME, lock.value, 'PXAT', format('%d', lock.latest))
+    redis.call('SET', NAME, lock.value, 'PXAT', string.format('%d', lock.latest))
   end
 
   local needed = math.max(lock.latest, lock.queued, lock.turns, lock.notices)
   -- Once the clock has passed the last fence, the clock alone keeps fences growing.
   if needed < now and lock.fence < micros then
-    return stored and call('DEL', STATE)
+    return stored and redis.call('DEL', STATE)
   end
   -- A volatile-* policy drops only keys that have an expiry. The deadlines inside the state decide anyway.
   local persists = lock.format == 3 and (lock.holders > 0 or lock.turns >= now) and evicts()
-  local expires = persists and '0' or format('%d', math.max(needed, math.ceil(lock.fence / 1000)) + LINGER)
-  local summary = format('%d %d %d %d %d %d %d %d %s ', lock.format, lock.fence, lock.holders, lock.limit,
+  local expires = persists and '0' or string.format('%d', math.max(needed, math.ceil(lock.fence / 1000)) + LINGER)
+  local summary = string.format('%d %d %d %d %d %d %d %d %s ', lock.format, lock.fence, lock.holders, lock.limit,
     lock.soonest, lock.latest, lock.waiters, lock.queued, lock.slots)
   if lock.format == 3 then
-    summary = summary .. format('%s %d %d %d ', expires, lock.ticket, lock.turns, lock.notices) .. lock.pool .. ' '
+    summary = summary .. string.format('%s %d %d %d ', expires, lock.ticket, lock.turns, lock.notices) .. lock.pool .. ' '
   end
   summary = summary .. lock.value
   if summary == stored then
     return
   end
-  call('HSET', STATE, 'lock', summary)
+  redis.call('HSET', STATE, 'lock', summary)
   if not persists then
-    call('PEXPIREAT', STATE, expires)
+    redis.call('PEXPIREAT', STATE, expires)
   elseif had_expiry then
     remove_expiry()
   end
