@@ -247,7 +247,7 @@ func (m *machine) release(t *rapid.T) {
 		m.finish(p, m.holds(p) && ending.Started, good && ending.Code == 0)
 	}
 	m.promote()
-	m.call(t, want, protocol.Release{Request: p.Request, Ending: ending, Grant: p.ID})
+	m.call(t, want, protocol.Release{Request: p.Request, Ending: ending, Grant: p.ID, Fence: p.entry.Fence})
 }
 
 // renewal returns what keeps a holder alive: its own renewal, or its step's.

@@ -8,6 +8,7 @@ import (
 )
 
 // An Op is one run of a script on one lock. Every Op may be sent twice.
+// Each argument costs time at both ends, so Acquire and Release leave out their last ones when those are as usual.
 type Op interface {
 	Script() *Script
 	Keys() []string
@@ -82,8 +83,12 @@ func (op Acquire) Args(env Env) []any {
 	}
 	args := []any{
 		env.evicts(), op.Token, terms.String() + op.Details, op.shortcut(op.Mode != Peek),
-		string(op.Mode), op.WaiterLease.Milliseconds(), op.Ticket, channel, op.Clock,
+		string(op.Mode), op.WaiterLease.Milliseconds(), channel,
 	}
+	if op.Ticket == 0 && op.Turn == 0 && len(op.Within) == 0 {
+		return args
+	}
+	args = append(args, op.Ticket, op.Clock)
 	for _, token := range op.Within {
 		args = append(args, token)
 	}
@@ -155,6 +160,7 @@ type Release struct {
 	Ending
 	// Grant is the id of the entry to remove, or "" for any that has the token.
 	Grant string
+	Fence int64 // of that entry, if it is known to hold the lock
 }
 
 // Script implements [Op].
@@ -166,10 +172,11 @@ func (op Release) Keys() []string { return op.Lock.with(op.ID) }
 // Args implements [Op].
 func (op Release) Args(env Env) []any {
 	shortcut := op.shortcut(!op.Attach && !op.Detached && op.Kind == KindEnd)
-	return []any{
-		env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(),
-		string(op.Kind), op.Code, op.Started, op.LastFence, op.step(), url.QueryEscape(op.Why),
+	args := []any{env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(), op.Fence, string(op.Kind)}
+	if op.Code == 0 && op.Started && op.LastFence <= op.Fence && !op.Attach && op.Why == "" {
+		return args
 	}
+	return append(args, op.Code, op.Started, max(op.Fence, op.LastFence), op.step(), url.QueryEscape(op.Why))
 }
 
 // A Call names a lock, and gives an Op that needs no [Request] the id for its receipt.

@@ -150,7 +150,7 @@ func (h *handle) Release(ctx context.Context, budget time.Duration, ending proto
 	// Our token may have held the lock before we asked. Work may be going on under that grant, so undoing our call leaves it be.
 	borrowed := holds && !h.Attach && last.Entry.ID != h.ID && (ending.Kind == protocol.KindUndone || ending.Kind == protocol.KindBusy)
 	if holds && !borrowed {
-		op.Grant = last.Entry.ID
+		op.Grant, op.Fence = last.Entry.ID, last.Entry.Fence
 	}
 	r, err = h.store.Deployment.Run(ctx, budget, op, last.Replicas)
 	if err != nil || r.Status != protocol.Missing || !holds {

@@ -1,10 +1,11 @@
 -- Takes the lock, or joins the queue, or keeps a place in it. A waiter simply calls again.
 --
 -- mode: 'once' to give up if busy, 'again' if the client will retry, 'queue' to wait here, 'peek' to ask only about the turn.
--- lease, ticket, channel: a waiter's lease in ms, its place so far (0: none), where to wake it.
--- clock: the caller's time. The remaining arguments are the tokens of the runs that the caller is inside of.
+-- lease, channel, ticket: a waiter's lease in ms, where to wake it, and its place so far, if any.
+-- clock: the time of a caller that names a turn. The remaining arguments are the tokens of the runs that the caller is inside of.
 -- Details of 'busy' and 'waiting': holders, place, ms until a lease may end, the oldest holder's entry and token.
-local _, token, terms, _, mode, lease, ticket, channel, clock = unpack(ARGV)
+local _, token, terms, _, mode, lease, channel, ticket, clock = unpack(ARGV)
+ticket = ticket or '0'
 local e = new_entry(token, terms)
 
 -- A caller names its turn by its own clock. One that is far ahead could use up the future.

@@ -5,7 +5,7 @@ if ARGV[4] ~= '' and redis.call('EXISTS', NAME, STATE, RECEIPT) == 0 then
   local token, terms = ARGV[2], ARGV[3]
   local ends = now + terms:match('^%S+ ttl=(%d+)')
   local fence, deadline = string.format('%d', micros), string.format('%d', ends)
-  local since, expires = fence:sub(1, -4), evicts() and '0' or string.format('%d', ends + LINGER)
+  local since, expires = fence:sub(1, -4), evicts and '0' or string.format('%d', ends + LINGER)
   local entry = 'held ' .. deadline .. ' ' .. since .. ' ' .. since .. ' ' .. fence .. ' 0 - ' .. terms
   local summary = '3 ' .. fence .. ' 1 0 ' .. deadline .. ' ' .. deadline .. ' 0 0  ' .. expires .. ' 0 0 0 - ' .. token
   redis.call('SET', NAME, token, 'PXAT', deadline)

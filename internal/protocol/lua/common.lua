@@ -15,13 +15,8 @@ local LINGER = 1000
 
 -- The first argument of every script says whether the server may evict keys that have an expiry: '1' or '0'.
 -- A new client does not know yet, and sends ''. A server that will not tell a script counts as evicting.
-local eviction = ARGV[1]
-
-local function evicts()
-  if eviction == '' then
-    local memory = redis.pcall('INFO', 'memory')
-    local safe = type(memory) == 'string' and (memory:find('\nmaxmemory:0\r', 1, true) or memory:find(':noeviction', 1, true))
-    eviction = safe and '0' or '1'
-  end
-  return eviction == '1'
+local evicts = ARGV[1] == '1'
+if ARGV[1] == '' then
+  local memory = redis.pcall('INFO', 'memory')
+  evicts = type(memory) ~= 'string' or not (memory:find('\nmaxmemory:0\r', 1, true) or memory:find(':noeviction', 1, true))
 end

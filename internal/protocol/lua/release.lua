@@ -2,8 +2,11 @@
 --
 -- id names the call that acquired; a stand-in for a dead holder has none. A step gives its own in step.
 -- kind: 'end' or 'lost' with an exit code; 'undone' or 'busy' for a call that never began its work. why explains a loss.
--- last_fence is the highest that the holder's client has given out by itself.
-local _, token, id, _, receipt_ms, kind, code, started, last_fence, step, why = unpack(ARGV)
+-- fence is that of the caller's grant, or 0, and last_fence the highest that its client has given out by itself.
+local _, token, id, _, receipt_ms, fence, kind, code, started, last_fence, step, why = unpack(ARGV)
+if not code then
+  code, started, last_fence, step, why = '0', '1', fence, '', ''
+end
 
 -- The receipt also turns away this call's acquire, should it still be on its way.
 local function finish(status, ...)

@@ -1,16 +1,15 @@
--- A shortcut for release.lua: the only holder of a plain lock leaves, and nobody waits.
+-- A shortcut for release.lua: the only holder of a plain lock leaves, and nobody waits. It knows its grant by the fence.
 -- The state can go with it once the clock has passed the last fence, since the clock then keeps fences growing.
 if ARGV[4] ~= '' then
-  local _, token, id, _, receipt_ms, kind, code, _, last_fence = unpack(ARGV)
-  local summary, entry = unpack(redis.call('HMGET', STATE, 'lock', 'h:' .. token))
-  local fence = entry and summary:match('^3 (%d+) 1 0 %d+ %d+ 0 0  %d+ %d+ 0 0 ')
-  if fence and math.max(fence, last_fence) < micros and entry:match('^held [^=]*=(%S+)') == id
-    and redis.pcall('GETRANGE', NAME, '0', '256') == token then
+  local _, token, _, shortcut, receipt_ms, fence, kind, code, _, last_fence = unpack(ARGV)
+  local summary, revoked = unpack(redis.call('HMGET', STATE, 'lock', 'r:' .. token))
+  if summary and not revoked and summary:match('^3 (%d+) 1 0 %d+ %d+ 0 0  %d+ %d+ 0 0 ') == fence
+    and (last_fence or fence) + 0 < micros and redis.pcall('GETRANGE', NAME, '0', '256') == token then
+    if shortcut == 'recorded' then
+      history().record_run(kind, tonumber(code or 0), redis.call('HGET', STATE, 'h:' .. token))
+    end
     redis.call('DEL', NAME, STATE)
     redis.call('SET', RECEIPT, 'released', 'PX', receipt_ms)
-    if ARGV[4] == 'recorded' then
-      history().record_run(kind, code + 0, entry)
-    end
     return 'released'
   end
 end

@@ -64,7 +64,7 @@ local function load(token)
     sweep()
   end
   -- Deleting or overwriting NAME revokes its holders. Where the server itself may have dropped it, save just puts it back.
-  if lock.holders > 0 and (key == 'foreign' or key == 'absent' and not evicts()) then
+  if lock.holders > 0 and (key == 'foreign' or key == 'absent' and not evicts) then
     for _, e in ipairs(holders()) do
       revoke(e, 'lost', '')
     end
@@ -110,7 +110,7 @@ local function save()
     return stored and redis.call('DEL', STATE)
   end
   -- A volatile-* policy drops only keys that have an expiry. The deadlines inside the state decide anyway.
-  local persists = lock.format == 3 and (lock.holders > 0 or lock.turns >= now) and evicts()
+  local persists = lock.format == 3 and (lock.holders > 0 or lock.turns >= now) and evicts
   local expires = persists and '0' or string.format('%d', math.max(needed, math.ceil(lock.fence / 1000)) + LINGER)
   local summary = string.format('%d %d %d %d %d %d %d %d %s ', lock.format, lock.fence, lock.holders, lock.limit,
     lock.soonest, lock.latest, lock.waiters, lock.queued, lock.slots)
