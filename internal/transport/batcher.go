@@ -29,6 +29,24 @@ func (b *batcher) add(req *request) {
 	b.callWorker()
 }
 
+// ifIdle lets send take the place of a worker, unless any is busy.
+func (b *batcher) ifIdle(send func()) bool {
+	b.mu.Lock()
+	idle := b.busy == 0
+	if idle {
+		b.busy++
+	}
+	b.mu.Unlock()
+	if idle {
+		send()
+		b.mu.Lock()
+		b.busy--
+		b.callWorker()
+		b.mu.Unlock()
+	}
+	return idle
+}
+
 // callWorker prefers an idle worker, whose stack has already grown. b.mu is held.
 func (b *batcher) callWorker() {
 	if b.called || b.busy == b.limit || len(b.backlog) == 0 {
@@ -57,7 +75,7 @@ func (b *batcher) work() {
 		}
 		b.mu.Unlock()
 		for _, req := range batch {
-			close(req.done)
+			req.done <- struct{}{}
 		}
 		if more {
 			continue

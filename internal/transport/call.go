@@ -50,9 +50,8 @@ func (d *Deployment) Attempt(ctx context.Context, deadline time.Time, op protoco
 	}
 	var asking, inFull bool
 	for range maxRounds {
-		req := &request{op: op, keys: keys, ctx: ctx, deadline: deadline, asking: asking, inFull: inFull}
 		marker := n.marker.Load()
-		r, err := n.send(req)
+		r, err := n.send(call{op: op, keys: keys, ctx: ctx, deadline: deadline, asking: asking, inFull: inFull})
 		switch {
 		case err == nil:
 			d.reached.Store(true)

@@ -15,7 +15,8 @@ import (
 // exchange sends a batch as one pipeline: the scripts, then the checks on the server, then WAIT.
 // The checks must follow the scripts that they vouch for, and WAIT speaks only for its own connection.
 func (n *node) exchange(batch []*request) {
-	batch, deadline := unexpired(batch)
+	start := time.Now()
+	batch, deadline := unexpired(batch, start)
 	if len(batch) == 0 {
 		return
 	}
@@ -62,6 +63,7 @@ func (n *node) exchange(batch []*request) {
 	if err == nil && n.acksToAwait(v.info) > awaited { // only this reply has told us of those replicas
 		err = errOutdated
 	}
+	n.notePace(start, err == nil && wait == nil)
 	for _, req := range batch {
 		if r := &req.result; req.err == nil && err == nil {
 			r.Sent, r.Info, r.Epoch, r.node, r.acks = sent, v.info, v.epoch, n, acks
@@ -74,8 +76,7 @@ func (n *node) exchange(batch []*request) {
 }
 
 // unexpired leaves out the requests whose senders have given up, and returns the latest deadline of the others.
-func unexpired(batch []*request) (live []*request, deadline time.Time) {
-	now := time.Now()
+func unexpired(batch []*request, now time.Time) (live []*request, deadline time.Time) {
 	expired := func(req *request) bool { return !req.deadline.After(now) }
 	for _, req := range batch {
 		if expired(req) {

@@ -1,15 +1,11 @@
 package transport
 
 import (
-	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
-
-	"github.com/rlock-dev/rlock/internal/fault"
-	"github.com/rlock-dev/rlock/internal/protocol"
 )
 
 // A node is one address at which a primary is expected.
@@ -21,6 +17,8 @@ type node struct {
 	view   atomic.Pointer[view]
 	// redial has the next connection closed after use. The address may be a name that leads to another server by now.
 	redial atomic.Bool
+	// quickAt is when the server last answered within quickReply, in Unix nanoseconds, or 0 if it has been slower since.
+	quickAt atomic.Int64
 
 	subscription atomic.Pointer[subscription]
 	probes       sync.Map                     // a replica's address to its *probe
@@ -37,39 +35,6 @@ func newNode(d *Deployment, rdb *redis.Client) *node {
 	n.renewals = batcher{limit: 4, exchange: n.exchange, idle: make(chan struct{}), closed: d.ctx.Done()}
 	n.others = batcher{limit: 8, exchange: n.exchange, idle: make(chan struct{}), closed: d.ctx.Done()}
 	return n
-}
-
-// A request is one run of a script.
-type request struct {
-	op       protocol.Op
-	keys     []string
-	ctx      context.Context // for its values
-	deadline time.Time
-	inFull   bool // the server has not seen the script
-	asking   bool // the slot is migrating to this node
-
-	done   chan struct{} // closed once the next two are set
-	result Result
-	err    error
-}
-
-// send waits for the reply until the request's deadline, or until its context ends. The request goes out all the same.
-func (n *node) send(req *request) (Result, error) {
-	req.done = make(chan struct{})
-	if req.op.Script().Effect == protocol.Keeps {
-		n.renewals.add(req)
-	} else {
-		n.others.add(req)
-	}
-	timer := time.NewTimer(time.Until(req.deadline))
-	defer timer.Stop()
-	select {
-	case <-req.done:
-		return req.result, req.err
-	case <-timer.C:
-	case <-req.ctx.Done():
-	}
-	return Result{}, fault.ErrNoAnswer
 }
 
 // until returns a client that gives up by the deadline, even if the user's ignores contexts.

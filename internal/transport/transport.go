@@ -2,7 +2,7 @@
 // replicas, or a whole Cluster. It batches them, follows redirections, repeats them through
 // transient faults, and decides whether a reply can be believed.
 //
-// One call goes through retry.go, call.go, cluster.go, batcher.go and exchange.go. Its reply
+// One call goes through retry.go, call.go, cluster.go, send.go, batcher.go and exchange.go. Its reply
 // is then checked against the epoch marker (view.go) and the replicas (replicas.go).
 package transport
 

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"runtime/debug"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -86,6 +88,33 @@ func TestCallsReturnWithTheirContextAndUndoLater(t *testing.T) {
 	}
 	proxy.Heal()
 	redistest.Eventually(t, "both locks are free", func() bool { return len(other.names(name+"*")) == 0 })
+}
+
+// Nothing can interrupt a call on its caller's goroutine, so that one must give up soon, and leave the rest to a worker.
+func TestCallOnItsCallersGoroutineIsBrief(t *testing.T) {
+	other, _, name := setup(t)
+	proxy := redistest.NewProxy(t, redistest.Shared(t).Addr)
+	rdb := redis.NewClient(&redis.Options{Addr: proxy.Addr, ReadTimeout: time.Hour})
+	defer rdb.Close()
+	var stalled atomic.Bool
+	rdb.AddHook(hook(func(ctx context.Context, send func() error) error {
+		if !bytes.Contains(debug.Stack(), []byte("(*Client).TryAcquire")) || stalled.Swap(true) {
+			return send()
+		}
+		deadline, _ := ctx.Deadline()
+		equal(t, "it has at most 50 ms", time.Until(deadline) <= 50*time.Millisecond, true)
+		proxy.Silence(redistest.ToClient)
+		defer proxy.Heal()
+		return send()
+	}))
+	c := hooked(t, rdb)
+	redistest.Eventually(t, "such a call", func() bool {
+		for range 10 {
+			release(t, c.hold(name, exclusive))
+		}
+		return stalled.Load()
+	})
+	equal(t, "state", other.info(name).State, lock.StateFree)
 }
 
 func TestReleaseGoesOnAfterItsCallHasReturned(t *testing.T) {

@@ -191,7 +191,7 @@ func (l *line) set(o obstacle, holder *session) {
 
 // passOn gives the session to the next caller in its line, and reports whether it could.
 func (s *session) passOn() bool {
-	if s.line == nil {
+	if s.line.behind() == 0 {
 		return false
 	}
 	s.mu.Lock()

@@ -18,7 +18,10 @@ func (s *session) stop() (lost *LostError) {
 	if clock.Until(s.deadline) <= 0 {
 		cause = s.ranOut()
 	}
-	if lost, _ = errors.AsType[*LostError](errors.Join(s.cause, cause)); lost != nil {
+	if lost, _ = errors.AsType[*LostError](s.cause); lost == nil {
+		lost, _ = cause.(*LostError) //nolint:errorlint // it is never wrapped
+	}
+	if lost != nil {
 		s.lost = lost
 	}
 	s.mu.Unlock()

@@ -212,9 +212,9 @@ func (w *waiter) classify(r *store.Result, err error) (pause time.Duration, o ob
 		if w.options.Waiting != nil {
 			w.options.Waiting(queueOf(w.name, &r.Reply))
 		}
-		return w.nextPoll(r), obstacle{reply: &r.Reply}
+		return w.nextPoll(r), obstacle{reply: new(r.Reply)}
 	case r.Status == protocol.Busy:
-		return 0, obstacle{reply: &r.Reply}
+		return 0, obstacle{reply: new(r.Reply)}
 	}
 	return 0, obstacle{err: w.refusal(&r.Reply)}
 }
