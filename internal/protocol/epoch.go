@@ -31,7 +31,7 @@ func EpochKey(prefix string, n int) string {
 // A restart empties the server's script cache. Each marker has a script of its own, and whoever
 // loads it checks that marker. So a client that finds the script cached can skip INFO, or lack it.
 func EpochScript(db int, key string) *Script {
-	return scriptOf(Keeps, func() string { return fmt.Sprintf("%s-- %d %s\n", joinLua("epoch"), db, Digest(key)) })
+	return scriptOf(Keeps, "epoch", fmt.Sprintf("-- %d %s\n", db, Digest(key)))
 }
 
 // ParseEpoch reads a marker. A damaged one counts as missing.

@@ -1,11 +1,12 @@
 package protocol
 
 import (
+	"crypto/sha1"
 	"embed"
+	"encoding/hex"
+	"io"
 	"strings"
 	"sync"
-
-	"github.com/redis/go-redis/v9"
 )
 
 //go:embed lua/*.lua
@@ -48,24 +49,31 @@ var (
 	pingScript    = newScript(Keeps, "common ping")
 )
 
-func newScript(effect Effect, files string) *Script {
-	return scriptOf(effect, func() string { return joinLua(strings.Fields(files)...) })
-}
+func newScript(effect Effect, files string) *Script { return scriptOf(effect, files, "") }
 
-func scriptOf(effect Effect, source func() string) *Script {
-	s := &Script{Effect: effect, Source: sync.OnceValue(source)}
-	s.Hash = sync.OnceValue(func() string { return redis.NewScript(s.Source()).Hash() })
-	return s
-}
-
-func joinLua(files ...string) string {
-	parts := make([]string, len(files))
-	for i, name := range files {
-		text, err := luaFiles.ReadFile("lua/" + name + ".lua")
-		if err != nil {
-			panic(err)
+// scriptOf joins files, and ends them with a comment. The hash is taken as they are read,
+// since the source is seldom needed, and joining it would be a thirtieth of a short run.
+func scriptOf(effect Effect, files, comment string) *Script {
+	write := func(w io.Writer) {
+		buffer := make([]byte, 1024)
+		for name := range strings.FieldsSeq(files) {
+			file, err := luaFiles.Open("lua/" + name + ".lua")
+			if err != nil {
+				panic(err)
+			}
+			_, _ = io.CopyBuffer(w, file, buffer) // memory to memory
 		}
-		parts[i] = string(text)
+		_, _ = io.WriteString(w, comment)
 	}
-	return strings.Join(parts, "\n")
+	source := func() string {
+		var text strings.Builder
+		write(&text)
+		return text.String()
+	}
+	hash := func() string {
+		sum := sha1.New()
+		write(sum)
+		return hex.EncodeToString(sum.Sum(nil))
+	}
+	return &Script{effect, sync.OnceValue(source), sync.OnceValue(hash)}
 }
