@@ -1,4 +1,4 @@
-// Package headstart launches the guardian of a run while the program's other packages
+// Package headstart sets the guardian of a run going while the program's other packages
 // are still being initialised. The guardian's own start-up is what a short job waits for.
 package headstart
 
@@ -9,12 +9,13 @@ import (
 )
 
 // Guardian is nil unless the first argument is "run" and all went well.
-var Guardian = launch()
+var Guardian *job.Guardian
 
-func launch() *job.Guardian {
-	if len(os.Args) < 2 || os.Args[1] != "run" {
-		return nil
+func init() {
+	switch {
+	case job.IsGuardian():
+		job.GuardEarly()
+	case len(os.Args) > 1 && os.Args[1] == "run":
+		Guardian, _ = job.Start() // run tries again, and reports the failure
 	}
-	guardian, _ := job.Start() // run tries again, and reports the failure
-	return guardian
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -19,12 +20,36 @@ func IsGuardian() bool { return len(os.Args) == 2 && os.Args[0] == guardianName 
 // Guard is the guardian's main function, and returns its exit code. It calls
 // runCleanup if the wrapper dies before Close, once nothing of the job is left.
 func Guard(runCleanup func(cleanup []byte, started bool)) int {
+	if s := <-guarding(); s.cleanup != nil {
+		runCleanup(s.cleanup, s.started)
+	}
+	return 0
+}
+
+// GuardEarly lets a guardian begin during package initialisation. It holds up the
+// other packages for a moment, since a short job is over before any of them is needed.
+func GuardEarly() {
+	guarding()
+	time.Sleep(settleTime)
+}
+
+// guarding starts the guardian's work. Its channel receives once the wrapper and the job are both gone.
+var guarding = sync.OnceValue(func() <-chan *supervisor {
+	done := make(chan *supervisor, 1)
+	go func() {
+		s := newSupervisor()
+		s.guard()
+		done <- &s
+	}()
+	return done
+})
+
+func (s *supervisor) guard() {
 	fd, err := strconv.Atoi(os.Args[1])
 	if err != nil {
-		return 1
+		return
 	}
 	syscall.CloseOnExec(fd)
-	s := newSupervisor()
 	s.kernel = &kernel{}
 	s.catchSignals()
 	nameSelf()
@@ -34,7 +59,7 @@ func Guard(runCleanup func(cleanup []byte, started bool)) int {
 
 	cleanup, alive := <-wrapper.inbox
 	if !alive {
-		return 0
+		return
 	}
 	s.cleanup = cleanup.body
 	if start, alive := <-wrapper.inbox; alive {
@@ -47,8 +72,6 @@ func Guard(runCleanup func(cleanup []byte, started bool)) int {
 	for alive { // until Close kills us, or the wrapper dies
 		_, alive = <-wrapper.inbox
 	}
-	runCleanup(s.cleanup, s.started)
-	return 0
 }
 
 // A plan is what the guardian knows of a Spec.

@@ -19,11 +19,22 @@ const coverDelay = 20 * time.Millisecond
 // was given, and the survivors' pids, of which there are none if /proc hides them.
 type CoverFunc func(cleanup []byte, pids []int) (stop func())
 
-var cover CoverFunc = func([]byte, []int) func() { return func() {} }
+var (
+	coverFunc CoverFunc
+	coverSet  = make(chan struct{})
+)
 
 // SetCover registers f for whichever process comes to kill a job: guardian, wrapper or
-// keeper. Call it at the start of main.
-func SetCover(f CoverFunc) { cover = f }
+// keeper. It must be called once, at the start of main.
+func SetCover(f CoverFunc) {
+	coverFunc = f
+	close(coverSet)
+}
+
+func cover(cleanup []byte, pids []int) (stop func()) {
+	<-coverSet // a guardian may be at work before main
+	return coverFunc(cleanup, pids)
+}
 
 // destroy kills the job, and returns when nothing is left of it or of its stop hook.
 // Survivors are covered and waited for, with no time limit.
