@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/rlock-dev/rlock/internal/protocol"
 )
 
 // A node is one address at which a primary is expected.
@@ -25,16 +27,29 @@ type node struct {
 	timed        atomic.Pointer[redis.Client] // rdb with the latest timeout
 
 	// Renewals have pipelines of their own, so that other calls cannot cost a lease.
-	renewals, others batcher
+	// So do reclaims, which have only a moment, and must not spend it behind renewals that are stuck.
+	renewals, reclaims, others *batcher
 }
 
 func newNode(d *Deployment, rdb *redis.Client) *node {
 	n := &node{Deployment: d, rdb: rdb}
 	n.marker.Store(n.newMarker(0))
 	n.view.Store(&view{})
-	n.renewals = batcher{limit: 4, exchange: n.exchange, idle: make(chan struct{}), closed: d.ctx.Done()}
-	n.others = batcher{limit: 8, exchange: n.exchange, idle: make(chan struct{}), closed: d.ctx.Done()}
+	n.renewals, n.reclaims, n.others = n.newBatcher(4), n.newBatcher(4), n.newBatcher(8)
 	return n
+}
+
+func (n *node) newBatcher(pipelines int) *batcher {
+	return &batcher{limit: pipelines, exchange: n.exchange, idle: make(chan struct{}), closed: n.ctx.Done()}
+}
+
+func (n *node) batcherFor(op protocol.Op) *batcher {
+	if _, ok := op.(protocol.Reclaim); ok {
+		return n.reclaims
+	} else if op.Script().Effect == protocol.Keeps {
+		return n.renewals
+	}
+	return n.others
 }
 
 // until returns a client that gives up by the deadline, even if the user's ignores contexts.

@@ -57,11 +57,7 @@ func (n *node) send(c call) (Result, error) {
 
 // sendBatched passes req to a worker, and reports whether that was done with it in time.
 func (n *node) sendBatched(req *request) bool {
-	if req.op.Script().Effect == protocol.Keeps {
-		n.renewals.add(req)
-	} else {
-		n.others.add(req)
-	}
+	n.batcherFor(req.op).add(req)
 	req.timer.Reset(time.Until(req.deadline))
 	defer req.timer.Stop()
 	select {
@@ -76,7 +72,7 @@ func (n *node) sendBatched(req *request) bool {
 // sendDirect makes a lone call on the caller's goroutine if the server has just been quick, and reports whether it did.
 // Should the server be slow now, the call fails with time left, and its retry goes through a worker.
 func (n *node) sendDirect(req *request) bool {
-	if req.op.Script().Effect == protocol.Keeps || n.config.Timeout > patientTimeout {
+	if n.batcherFor(req.op) != n.others || n.config.Timeout > patientTimeout {
 		return false
 	}
 	now := time.Now()

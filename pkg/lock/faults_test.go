@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -287,6 +288,31 @@ func TestReclaimPastAConnectionThatDiedInSilence(t *testing.T) {
 	server.Restart()
 	dial(t, lock.Config{}, server.URL()).refused("job", exclusive, lock.ErrBusy)
 	release(t, lease)
+}
+
+func TestReclaimDoesNotQueueBehindStuckRenewals(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	rdb := server.Client()
+	var jammed atomic.Bool
+	var stuck atomic.Int32
+	rdb.AddHook(hook(func(ctx context.Context, send func() error) error {
+		if ctx.Value(traceKey{}) != nil && jammed.Load() {
+			stuck.Add(1)
+			<-t.Context().Done()
+		}
+		return send()
+	}))
+	c := hooked(t, rdb)
+	_, err := c.TryAcquire(context.WithValue(t.Context(), traceKey{}, true), "job", exclusive)
+	ok(t, err)
+	jammed.Store(true)
+	redistest.Eventually(t, "every pipeline for renewals is stuck", func() bool { return stuck.Load() == 4 })
+	jammed.Store(false)
+
+	server.Restart()
+	c.hold("other", exclusive) // by which the client hears of the restart
+	dial(t, lock.Config{}, server.URL()).refused("job", exclusive, lock.ErrBusy)
 }
 
 func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
