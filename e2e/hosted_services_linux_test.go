@@ -79,12 +79,7 @@ func TestClockStepsBack(t *testing.T) {
 
 	s.await("a renewal by the new clock", func() bool { return time.Since(s.expectHolder(s.holder).Renewed) > time.Hour })
 	s.awaitRenewals(1)
-	s.succeed(s.holder)
-	s.expectTakeover()
-	if next := s.expectHolder(s.rival).Fence; next <= fence {
-		t.Errorf("fence %d came after %d", next, fence)
-	}
-	s.succeed(s.rival)
+	s.handOverAbove(fence)
 }
 
 // No two processes get the lock within a millisecond. A coarser clock makes up for that.

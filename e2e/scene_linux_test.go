@@ -245,6 +245,17 @@ func (s *scene) expectTakeover() {
 	s.expectTurns("old", "rival")
 }
 
+// handOverAbove lets both jobs end in turn, and checks that the rival's fence is above this one.
+func (s *scene) handOverAbove(fence int64) {
+	s.Helper()
+	s.succeed(s.holder)
+	s.expectTakeover()
+	if next := s.expectHolder(s.rival).Fence; next <= fence {
+		s.Errorf("fence %d came after %d", next, fence)
+	}
+	s.succeed(s.rival)
+}
+
 // expectStopped checks that the holder's job was stopped for good, and the rival's lock left alone.
 func (s *scene) expectStopped(code int) {
 	s.Helper()

@@ -24,12 +24,7 @@ func TestPrimaryKilledDuringARun(t *testing.T) {
 	group.WaitFailover(old)
 
 	s.awaitRenewals(2)
-	s.succeed(s.holder)
-	s.expectTakeover()
-	if next := s.expectHolder(s.rival).Fence; next <= fence {
-		t.Errorf("fence %d came after %d", next, fence)
-	}
-	s.succeed(s.rival)
+	s.handOverAbove(fence)
 }
 
 func TestHolderCutOffWithTheOldPrimary(t *testing.T) {
