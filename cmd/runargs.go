@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -57,6 +58,9 @@ func (o *runOptions) takeArguments(cmd *cobra.Command, args []string) error {
 	return o.complete(o.name)
 }
 
+// stepFlags are those that a step obeys, besides the job's and the global ones.
+var stepFlags = []string{"wait", "busy-exit", "nonblock", "ttl", "exclusive", "token", "token-file"}
+
 // checkStep refuses what only acquire could have chosen for the lock that a step attaches to.
 func (o *runOptions) checkStep(flags *pflag.FlagSet) error {
 	if o.token == "" && o.file == "" {
@@ -64,10 +68,14 @@ func (o *runOptions) checkStep(flags *pflag.FlagSet) error {
 	} else if len(o.Also) > 0 {
 		return ui.Contradiction("a token", "several lock names")
 	}
-	for name := range strings.FieldsSeq("shared limit slots compat priority supersede reason label schedule once-per once") {
-		if flags.Changed(name) {
-			return ui.Usagef("--%s does not go with a token, whose lock is already taken", name)
+	var refused string
+	flags.Visit(func(f *pflag.Flag) {
+		if g := groupOf(f); g != noGroup && g != groupJob && !slices.Contains(stepFlags, f.Name) {
+			refused = f.Name
 		}
+	})
+	if refused != "" {
+		return ui.Usagef("--%s does not go with a token, whose lock is already taken", refused)
 	}
 	o.step = uuid.NewString()
 	return nil
