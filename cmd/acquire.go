@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/rlock-dev/rlock/internal/fault"
 	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/internal/ui"
 	"github.com/rlock-dev/rlock/pkg/lock"
@@ -122,7 +123,9 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) (er
 	} else if why := o.abandoned(); why != nil && (o.token == "" || o.while != 0) { // since we last looked
 		return s.withdraw(grant{lease: lease}, exit{code: exitSignal + int(syscall.SIGHUP), reason: why})
 	}
-	if err = o.startKeeper(wanted, s, name); err == nil {
+	if err = o.startKeeper(wanted, s, name); errors.Is(err, job.ErrAlreadyKept) {
+		return exit{code: o.busyExit, reason: stepInTheWay(&lock.BusyError{Name: name})}
+	} else if err == nil {
 		err = o.handOver(s, name, lease)
 	}
 	if err == nil {
@@ -169,7 +172,7 @@ func (o *acquireOptions) startKeeper(ctx context.Context, s *session, name strin
 		return nil
 	}
 	if err := job.StartKeeper(ctx, o.target, cleanup{names: []string{name}, options: o.Options, tokenFile: o.file}.encode(s.settings)); err != nil {
-		return ui.Problemf(lock.ErrUnavailable, "no keeper could be attached: %v", err)
+		return ui.Problemf(fault.Also(err, lock.ErrUnavailable), "no keeper could be attached: %v", err)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package cmd
 
 import (
 	"context"
+	"errors"
 
 	"github.com/rlock-dev/rlock/internal/job"
 	"github.com/rlock-dev/rlock/pkg/lock"
@@ -16,7 +17,9 @@ func Keep(keeper *job.Keeper, payload []byte) error {
 	defer s.locks.Close()
 	ctx, name := context.Background(), c.names[0]
 	lease, err := s.locks.Attach(ctx, name, lock.Step{Token: c.options.Token, TTL: c.options.TTL, Grace: defaultGrace, Keeper: true})
-	if err != nil {
+	if errors.Is(err, lock.ErrBusy) {
+		return job.ErrAlreadyKept
+	} else if err != nil {
 		return err
 	}
 	ending := keeper.Watch(lease, defaultGrace)

@@ -91,7 +91,7 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 	case busy.DismissedBy != nil:
 		p = ui.Problemf(busy, "%v%s", busy, describePurpose(*busy.DismissedBy))
 	case r.step != "":
-		p = ui.Problemf(busy, "lock %q is busy: another run, or the keeper of acquire --while, is already at work under this token", busy.Name)
+		p = stepInTheWay(busy)
 	}
 	p = p.Hint("look closer with: %s", s.suggest("inspect", busy.Name))
 	if r.MaxWait == 0 {
@@ -102,4 +102,8 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 		return exit{code: r.busyExit}
 	}
 	return exit{code: r.busyExit, reason: p}
+}
+
+func stepInTheWay(busy *lock.BusyError) *ui.Problem {
+	return ui.Problemf(busy, "lock %q is busy: another run, or the keeper of acquire --while, is already at work under this token", busy.Name)
 }

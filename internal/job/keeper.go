@@ -20,6 +20,9 @@ const (
 	keeperLink = 3 // the descriptor of its socket
 )
 
+// ErrAlreadyKept is the one error of a keeper's that reaches its starter as more than text.
+var ErrAlreadyKept = errors.New("another process keeps the lock")
+
 // FindTarget returns the process with this pid, if a keeper could follow and stop it.
 func FindTarget(pid int) (Process, error) {
 	switch {
@@ -68,6 +71,8 @@ func StartKeeper(ctx context.Context, target Process, payload []byte) error {
 			err = errors.New("the keeper died as it started")
 		case m.kind == msgFault:
 			err = errors.New(m.text())
+		case m.kind == msgNotNeeded:
+			err = ErrAlreadyKept
 		default:
 			return keeper.Release()
 		}
@@ -133,11 +138,15 @@ func Keep(hold func(k *Keeper, payload []byte) error) int {
 	if err == nil {
 		err = hold(k, k.cleanup)
 	}
-	if err != nil {
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, ErrAlreadyKept):
+		k.starter.send(newMessage(msgNotNeeded))
+	default:
 		k.starter.send(newMessage(msgFault).putText(err.Error()))
-		return 1
 	}
-	return 0
+	return 1
 }
 
 // Ending says why Watch returned.

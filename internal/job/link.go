@@ -72,6 +72,7 @@ const (
 	msgResult     // Result
 	msgExecFailed // errno
 	msgFault      // text
+	msgNotNeeded  // from a keeper: ErrAlreadyKept
 )
 
 // A message is a list of fields, which are read in the order they were put.
