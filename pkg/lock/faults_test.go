@@ -352,6 +352,7 @@ func TestFullServerStillRenewsAndReleases(t *testing.T) {
 	release(t, lease)
 	ok(t, c.Release(t.Context(), "detached", token, ""))
 	equal(t, "locks left", len(c.names("")), 0)
+	equal(t, "history", c.story("job"), "run=0")
 }
 
 func TestNoReclaimAfterTheWindow(t *testing.T) {

@@ -26,15 +26,13 @@ local function unchanged()
 end
 
 load('')
-if not read_receipt() then
-  if not unchanged() then
-    return hand_over('missing')
-  end
+local status = read_receipt() or not unchanged() and 'missing'
+if not status then
   redis.call('DEL', NAME)
-  key = 'absent'
+  status, key = 'released', 'absent'
   if recorded == '1' then
     history().record('forced', 0, '', note)
   end
 end
-write_receipt('deleted', receipt_ms)
-return hand_over('released')
+write_receipt(status, receipt_ms)
+return hand_over(status)

@@ -1,4 +1,5 @@
 -- Any call may be sent twice. One that must not act twice leaves a receipt, and a replay answers from that.
+-- A refusal leaves one too: a copy that was held up could otherwise act on what its sender has done since.
 
 allow_writes()
 

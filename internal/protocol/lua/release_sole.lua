@@ -5,11 +5,12 @@ if ARGV[4] ~= '' then
   local summary, revoked = unpack(redis.call('HMGET', STATE, 'lock', 'r:' .. token))
   if summary and not revoked and summary:match('^3 (%d+) 1 0 %d+ %d+ 0 0  %d+ %d+ 0 0 ') == fence
     and (last_fence or fence) + 0 < micros and redis.pcall('GETRANGE', NAME, '0', '256') == token then
-    if shortcut == 'recorded' then
-      history().record_run(kind, tonumber(code or 0), redis.call('HGET', STATE, 'h:' .. token))
-    end
-    redis.call('DEL', NAME, STATE)
+    local entry = shortcut == 'recorded' and redis.call('HGET', STATE, 'h:' .. token)
+    redis.call('DEL', NAME, STATE) -- first, which gets the other writes past a full server
     redis.call('SET', RECEIPT, 'released', 'PX', receipt_ms)
+    if entry then
+      history().record_run(kind, tonumber(code or 0), entry)
+    end
     return 'released'
   end
 end

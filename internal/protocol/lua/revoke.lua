@@ -5,11 +5,11 @@
 -- note says who asks and why; recorded is '1' to put that in the history. owner is the token's digest, as history has it.
 local _, token, id, note, recorded, receipt_ms, owner = unpack(ARGV)
 
--- The receipt names the grant that this call has dealt with.
+-- The receipt names the grant that this call has dealt with, or is its refusal.
 local dealt_with, e = read_receipt(), load(token)
 
 local function finish(status, grant)
-  write_receipt(grant, receipt_ms)
+  write_receipt(grant or status, receipt_ms)
   return hand_over(status, status == 'revoking' and e)
 end
 
@@ -29,7 +29,9 @@ local function acknowledge()
   end
 end
 
-if dealt_with then
+if dealt_with == 'missing' or dealt_with == 'lapsed' then
+  return finish(dealt_with)
+elseif dealt_with then
   return finish(e and e.id == dealt_with and 'revoking' or 'released', dealt_with)
 elseif e and (id == '' or e.id == id) then
   local kind = id == '' and e.detached and e.status ~= 'revoked' and 'end' or 'lost'
@@ -42,7 +44,7 @@ elseif e and (id == '' or e.id == id) then
   end
   return finish(revoke(e, kind, note) and 'released' or 'revoking', e.id)
 elseif id ~= '' then
-  return hand_over('missing')
+  return finish('missing')
 elseif key == 'foreign' and found == token then -- the classic compare-and-delete
   redis.call('DEL', NAME)
   key = 'absent'
@@ -56,4 +58,4 @@ if queued then
   dismiss(queued, 'removed ' .. note)
   return finish('released', '-')
 end
-return hand_over(acknowledge() and 'lapsed' or 'missing')
+return finish(acknowledge() and 'lapsed' or 'missing')
