@@ -32,19 +32,20 @@ func (b *batcher) add(req *request) {
 // ifIdle lets send take the place of a worker, unless any is busy.
 func (b *batcher) ifIdle(send func()) bool {
 	b.mu.Lock()
-	idle := b.busy == 0
-	if idle {
-		b.busy++
+	if b.busy > 0 {
+		b.mu.Unlock()
+		return false
 	}
+	b.busy++
 	b.mu.Unlock()
-	if idle {
-		send()
+	defer func() {
 		b.mu.Lock()
+		defer b.mu.Unlock()
 		b.busy--
 		b.callWorker()
-		b.mu.Unlock()
-	}
-	return idle
+	}()
+	send()
+	return true
 }
 
 // callWorker prefers an idle worker, whose stack has already grown. b.mu is held.

@@ -26,6 +26,8 @@ type node struct {
 	probes       sync.Map                     // a replica's address to its *probe
 	timed        atomic.Pointer[redis.Client] // rdb with the latest timeout
 
+	requests sync.Pool // they would be a quarter of all that a lock allocates
+
 	// Renewals have pipelines of their own, so that other calls cannot cost a lease.
 	// So do reclaims, which have only a moment, and must not spend it behind renewals that are stuck.
 	renewals, reclaims, others *batcher
@@ -35,6 +37,7 @@ func newNode(d *Deployment, rdb *redis.Client) *node {
 	n := &node{Deployment: d, rdb: rdb}
 	n.marker.Store(n.newMarker(0))
 	n.view.Store(&view{})
+	n.requests.New = func() any { return newRequest() }
 	n.renewals, n.reclaims, n.others = n.newBatcher(4), n.newBatcher(4), n.newBatcher(8)
 	return n
 }

@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"math"
-	"sync"
 	"time"
 
 	"github.com/rlock-dev/rlock/internal/fault"
@@ -39,19 +38,20 @@ type request struct {
 	timer *time.Timer
 }
 
-// requests are a quarter of all that a lock allocates. One whose sender has given up stays with its worker, and is not reused.
-var requests = sync.Pool{New: func() any { return &request{done: make(chan struct{}, 1), timer: time.NewTimer(math.MaxInt64)} }}
+func newRequest() *request {
+	return &request{done: make(chan struct{}, 1), timer: time.NewTimer(math.MaxInt64)}
+}
 
 // send waits for the reply until the call's deadline, or until its context ends. The call goes out all the same.
 func (n *node) send(c call) (Result, error) {
-	req := requests.Get().(*request)
+	req := n.requests.Get().(*request)
 	req.call = c
 	if !n.sendDirect(req) && !n.sendBatched(req) {
-		return Result{}, fault.ErrNoAnswer
+		return Result{}, fault.ErrNoAnswer // a worker still has req, so it is not reused
 	}
 	result, err := req.result, req.err
 	*req = request{done: req.done, timer: req.timer}
-	requests.Put(req)
+	n.requests.Put(req)
 	return result, err
 }
 
@@ -72,7 +72,7 @@ func (n *node) sendBatched(req *request) bool {
 // sendDirect makes a lone call on the caller's goroutine if the server has just been quick, and reports whether it did.
 // Should the server be slow now, the call fails with time left, and its retry goes through a worker.
 func (n *node) sendDirect(req *request) bool {
-	if n.batcherFor(req.op) != n.others || n.config.Timeout > patientTimeout {
+	if !suitsDirect(req.op) || n.config.Timeout > patientTimeout {
 		return false
 	}
 	now := time.Now()
@@ -86,6 +86,17 @@ func (n *node) sendDirect(req *request) bool {
 		req.deadline = limit
 		n.exchange([]*request{req})
 	})
+}
+
+// suitsDirect picks the calls that come in quick succession. A release always follows them, and its receipt turns away a copy that we gave up on.
+func suitsDirect(op protocol.Op) bool {
+	switch op := op.(type) {
+	case protocol.Acquire:
+		return !op.Detached
+	case protocol.Release:
+		return true
+	}
+	return false
 }
 
 // notePace is told of each pipeline that has ended. One that failed or had a WAIT says nothing good about the next.

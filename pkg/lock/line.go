@@ -103,22 +103,28 @@ func (l *line) proceed(ctx context.Context, w *waiter, news error) error {
 }
 
 // lead asks Redis on behalf of the line. If Redis fails the head, it would fail the others too.
-func (l *line) lead(ctx context.Context, w *waiter) error {
-	err := w.client.usable(ctx)
-	if err == nil {
+func (l *line) lead(ctx context.Context, w *waiter) (err error) {
+	err = context.Canceled // as it stays if a hook of the user's panics
+	defer func() {
+		switch {
+		case err == nil:
+		case ctx.Err() != nil, errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded), errors.Is(err, ErrBusy):
+			l.promote()
+		default:
+			l.disband(err)
+		}
+	}()
+	switch unusable := w.client.usable(ctx); {
+	case unusable == nil:
 		w.line = l
-		err = w.take(ctx)
-	} else if !errors.Is(err, ErrClosed) {
+		return w.take(ctx)
+	case errors.Is(unusable, ErrClosed):
+		return unusable
+	default:
 		l.mu.Lock()
-		err = l.describe(err)
-		l.mu.Unlock()
+		defer l.mu.Unlock()
+		return l.describe(unusable)
 	}
-	if ours := ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, ErrBusy); err != nil && ours {
-		l.promote()
-	} else if err != nil {
-		l.disband(err)
-	}
-	return err
 }
 
 // leave takes a follower out of the line, unless its turn has just come. It returns what the follower was waiting for.

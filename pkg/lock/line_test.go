@@ -241,3 +241,15 @@ func TestLinesKeepCallersApartThroughFaults(t *testing.T) {
 		}()
 	}
 }
+
+func TestPanicAtTheHeadOfALineLeavesItOpen(t *testing.T) {
+	_, _, name := setup(t)
+	proxy := redistest.NewProxy(t, redistest.Shared(t).Addr)
+	c := dial(t, lock.Config{OnTrouble: func(error) { panic("a fault of the user's") }}, proxy.URL())
+	proxy.CutAtReply(isScript)
+	func() {
+		defer func() { equal(t, "it panicked", recover() != nil, true) }()
+		_, _ = c.Acquire(t.Context(), name, lock.Options{TTL: time.Second})
+	}()
+	c.start(name, lock.Options{TTL: time.Second}).granted()
+}
