@@ -161,6 +161,8 @@ type Release struct {
 	// Grant is the id of the entry to remove, or "" for any that has the token.
 	Grant string
 	Fence int64 // of that entry, if it is known to hold the lock
+	// Contended spares a holder that had to queue the test for the shortcut, which would most likely fail.
+	Contended bool
 }
 
 // Script implements [Op].
@@ -171,7 +173,7 @@ func (op Release) Keys() []string { return op.Lock.with(op.ID) }
 
 // Args implements [Op].
 func (op Release) Args(env Env) []any {
-	shortcut := op.shortcut(!op.Attach && !op.Detached && op.Kind == KindEnd)
+	shortcut := op.shortcut(!op.Attach && !op.Detached && !op.Contended && op.Kind == KindEnd)
 	args := []any{env.evicts(), op.Token, op.Grant, shortcut, env.ReceiptLife.Milliseconds(), op.Fence, string(op.Kind)}
 	if op.Code == 0 && op.Started && op.LastFence <= op.Fence && !op.Attach && op.Why == "" {
 		return args

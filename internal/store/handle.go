@@ -151,6 +151,7 @@ func (h *handle) Release(ctx context.Context, budget time.Duration, ending proto
 	borrowed := holds && !h.Attach && last.Entry.ID != h.ID && (ending.Kind == protocol.KindUndone || ending.Kind == protocol.KindBusy)
 	if holds && !borrowed {
 		op.Grant, op.Fence = last.Entry.ID, last.Entry.Fence
+		op.Contended = last.Entry.Ticket != 0
 	}
 	r, err = h.store.Deployment.Run(ctx, budget, op, last.Replicas)
 	if err != nil || r.Status != protocol.Missing || !holds {

@@ -6,7 +6,7 @@
 -- Details of 'busy' and 'waiting': holders, place, ms until a lease may end, the oldest holder's entry and token.
 local _, token, terms, _, mode, lease, channel, ticket, clock = unpack(ARGV)
 ticket = ticket or '0'
-local e = new_entry(token, terms)
+local e = new_entry(token, terms, 1)
 
 -- A caller names its turn by its own clock. One that is far ahead could use up the future.
 local MAX_SKEW = 300000
@@ -35,6 +35,7 @@ local function supersede()
   redis.call('HSET', STATE, 'newest', e.ticket .. ' ' .. e.details .. '\n' .. token)
 end
 
+-- Returns the caller's entry as it is stored.
 local function enqueue(queued, returning)
   if lock.waiters == 0 then
     clear_queue()
@@ -46,8 +47,9 @@ local function enqueue(queued, returning)
   if queued then
     e.since, e.deadline = queued.since, math.max(e.deadline, queued.deadline)
   end
+  local text = encode(e)
   local added = redis.call('ZADD', QUEUE, string.format('%d', -(e.priority or 0)), member(e))
-  local stored = redis.call('HSET', WAITERS, token, encode(e))
+  local stored = redis.call('HSET', WAITERS, token, text)
   if not queued then
     lock.waiters = lock.waiters + 1
   end
@@ -57,6 +59,7 @@ local function enqueue(queued, returning)
     redis.call('PEXPIREAT', QUEUE, string.format('%d', lock.queued))
     redis.call('PEXPIREAT', WAITERS, string.format('%d', lock.queued))
   end
+  return text
 end
 
 -- Each waiter clears away the dead just ahead of it, so none pile up behind a long job.
@@ -88,7 +91,7 @@ local function confirm(own)
   if own.limit ~= e.limit or own.pool ~= e.pool or own.detached ~= e.detached then
     return reply('reused')
   elseif own.status == 'revoked' then
-    return reply('revoked', own, revocation(own))
+    return reply('revoked', encode(own), revocation(own))
   end
   -- The turn may have been used up behind this grant's back, as when the server had forgotten its real run.
   -- The entry stays until its caller gives it back, since this call could be a late copy.
@@ -96,8 +99,7 @@ local function confirm(own)
   if run then
     return refuse('skipped', run)
   end
-  prolong(own, e.ttl, own.status == 'granted')
-  return reply('held', own)
+  return reply('held', prolong(own, e.ttl, own.status == 'granted'))
 end
 
 local function inside_a_holder()
@@ -140,17 +142,14 @@ local function acquire()
       return refuse('dismissed', 'superseded ' .. newer)
     end
   end
-  if in_line then
-    enqueue(queued, returning)
-  end
+  local entry = in_line and enqueue(queued, returning)
 
   local own = promote(in_line and token)
   if own then
     return confirm(own)
   elseif not in_line and admissible() then
     e.deadline = now + e.ttl
-    admit(e, 'held')
-    return reply('held', e)
+    return reply('held', admit(e, 'held'))
   end
   local run = e.has_turn and mode ~= 'queue' and not e.retry and turns().under_way(e)
   if run then
@@ -161,7 +160,7 @@ local function acquire()
     history().tally('busy', encode(e))
   end
   local lease_ends = lock.holders > 0 and lock.soonest - now or -1
-  return reply(mode == 'queue' and 'waiting' or 'busy', in_line and e,
+  return reply(mode == 'queue' and 'waiting' or 'busy', entry,
     lock.holders, in_line and place_in_queue(returning) or 0, lease_ends, oldest_holder())
 end
 

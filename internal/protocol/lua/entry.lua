@@ -12,9 +12,10 @@ local lock = {
   ticket = 0, turns = 0, notices = 0, pool = '-', value = '',
 }
 
-local function new_entry(token, text)
-  local brace = text:find('{', 1, true) or #text + 1
-  local terms, details = text:sub(1, brace - 1), text:sub(brace)
+-- The terms begin at position start of text.
+local function new_entry(token, text, start)
+  local brace = text:find('{', start, true) or #text + 1
+  local terms, details = text:sub(start, brace - 1), text:sub(brace)
   local e = {
     token = token, terms = terms, details = details,
     status = 'waiting', deadline = 0, renewed = now, since = now, fence = 0, slot = 0, channel = '-',
@@ -23,7 +24,7 @@ local function new_entry(token, text)
   if not terms:find('^id=') then
     e.old_terms, e.terms = terms, format1().upgrade_terms(terms)
   end
-  for name, value in e.terms:gmatch('([%l_]+)=(%S+)') do
+  for name, value in e.terms:gmatch('([^= ]+)=([^ ]+)') do
     e[name] = value
   end
   e.limit, e.has_turn = e.limit + 0, e.turn or e.once
@@ -31,9 +32,9 @@ local function new_entry(token, text)
 end
 
 local function decode(token, text)
-  local status, deadline, renewed, since, fence, slot, channel, terms =
-    text:match('^(%a+) (%d+) (%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
-  local e = new_entry(token, terms)
+  local status, deadline, renewed, since, fence, slot, channel, start =
+    text:match('^(%a+) (%d+) (%d+) (%d+) (%d+) (%d+) ([^ ]+) ()')
+  local e = new_entry(token, text, start)
   e.status, e.deadline, e.renewed, e.since = status, deadline + 0, renewed + 0, since + 0
   e.fence, e.slot, e.channel = fence + 0, slot + 0, channel
   return e
@@ -80,8 +81,8 @@ local function set_term(e, name, value)
 end
 
 -- Every script answers with a status, the time, the caller's entry, and details that depend on the status.
-local function reply(status, e, ...)
-  return {status, now, e and encode(e) or '', ...}
+local function reply(status, entry, ...)
+  return {status, now, entry or '', ...}
 end
 
 -- A full server refuses a script only at its first write, and never refuses a deletion.

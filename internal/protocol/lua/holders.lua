@@ -38,11 +38,13 @@ local function track(deadline)
   end
 end
 
--- The term unit marks a deadline lock, and is the milliseconds in one unit of its value.
+-- Returns the entry as it is stored. The term unit marks a deadline lock, and is the milliseconds in one unit of its value.
 local function store(e)
-  redis.call('HSET', STATE, 'h:' .. e.token, encode(e))
+  local text = encode(e)
+  redis.call('HSET', STATE, 'h:' .. e.token, text)
   track(e.deadline)
   lock.value = e.limit ~= EXCLUSIVE and 'rlock:shared' or e.unit and string.format('%d', math.ceil(e.deadline / e.unit)) or e.token
+  return text
 end
 
 -- Returns the deadline of the step that is attached to a detached lock, if it is alive.
@@ -58,7 +60,7 @@ local function prolong(e, ttl, may_shorten)
   if e.status ~= 'revoked' then
     e.status = 'held'
   end
-  store(e)
+  return store(e)
 end
 
 local function add_holder(e)
@@ -103,6 +105,12 @@ local function remove_early(e)
   end
 end
 
+local function wake(channel, entry)
+  if channel ~= '-' then
+    redis.pcall('PUBLISH', channel, entry)
+  end
+end
+
 -- A holder with work to stop keeps its place until it releases or its lease ends. Returns true if it is gone at once.
 -- kind is 'end' if the owner of a detached lock is releasing it, and otherwise 'lost'.
 local function revoke(e, kind, note)
@@ -114,10 +122,7 @@ local function revoke(e, kind, note)
     e.status, e.deadline = 'revoked', step_deadline(e) or e.deadline
     set_term(e, 'released', kind == 'end' and '1')
     redis.call('HSET', STATE, 'r:' .. e.token, note)
-    store(e)
-    if e.channel ~= '-' then
-      redis.pcall('PUBLISH', e.channel, encode(e))
-    end
+    wake(e.channel, store(e))
   end
 end
 

@@ -41,12 +41,6 @@ local function listening(e)
   return redis.pcall('PUBSUB', 'NUMSUB', e.channel)[2] ~= 0
 end
 
-local function wake(channel, e)
-  if channel ~= '-' then
-    redis.pcall('PUBLISH', channel, encode(e))
-  end
-end
-
 -- Takes a waiter out of the queue, and leaves it a notice so that it does not come back. note says who did it.
 local function dismiss(e, note)
   for id, notice in pairs(fields('x:')) do
@@ -57,10 +51,10 @@ local function dismiss(e, note)
   lock.notices = now + NOTICE_LIFE
   redis.call('HSET', STATE, 'x:' .. e.id, string.format('%d ', lock.notices) .. note)
   dequeue(e)
-  wake(e.channel, e)
+  wake(e.channel, encode(e))
 end
 
--- Makes e a holder until its deadline.
+-- Makes e a holder until its deadline, and returns its entry as stored.
 local function admit(e, status)
   if key == 'foreign' then
     key = 'absent' -- a deadline lock that has run out
@@ -71,10 +65,11 @@ local function admit(e, status)
     e.slot = lock.slots:find('.', 1, true) or #lock.slots + 1
   end
   add_holder(e)
-  store(e)
+  local text = store(e)
   if e.history then
-    history().record_run('start', 0, encode(e), nil, lock.holders == 1)
+    history().record_run('start', 0, text, nil, lock.holders == 1)
   end
+  return text
 end
 
 -- Grants the lock to as many waiters as fit, in order, and wakes only those.
@@ -91,15 +86,15 @@ local function promote(caller)
       dequeue(e)
     elseif e.has_turn and not under_way and turns().taken(e) then
       dequeue(e)
-      wake(e.channel, e)
+      wake(e.channel, encode(e))
     elseif fits(e) and not under_way then
       local channel = e.channel
       dequeue(e)
-      admit(e, 'granted')
+      local text = admit(e, 'granted')
       if e.token == caller then
         own = e
       else
-        wake(channel, e)
+        wake(channel, text)
       end
     else
       break
@@ -112,5 +107,5 @@ end
 local function hand_over(status, e, ...)
   promote()
   save()
-  return reply(status, e, ...)
+  return reply(status, e and encode(e), ...)
 end

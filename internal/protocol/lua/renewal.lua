@@ -17,11 +17,11 @@ local function renew(e)
   keep_alive(e, lease, survivors)
   save()
   if key == 'foreign' then
-    return reply('overwritten', e, revocation(e))
+    return reply('overwritten', encode(e), revocation(e))
   elseif e.status ~= 'revoked' or survivors ~= '' then
-    return reply('held', e)
+    return reply('held', encode(e))
   end
-  return reply('revoked', e, revocation(e))
+  return reply('revoked', encode(e), revocation(e))
 end
 
 allow_writes()

@@ -3,7 +3,7 @@
 -- A lock in format 1 stays so until a caller of ours is stored in it. Its holders and waiters
 -- could not read format 3, and a job whose renewals are refused is stopped.
 
-local stored, stored_value, stored_latest, had_expiry
+local stored, stored_value, stored_latest, stored_expiry
 
 local function look_at_key()
   if lock.value == '' and redis.call('EXISTS', NAME) == 0 then
@@ -40,12 +40,12 @@ local function read_summary(text)
   end
   if version == '1' then
     local due, period = format1().period_marker()
-    lock.format, lock.value, lock.turns, had_expiry = 1, rest, due + math.ceil(period * 1.1), true
+    lock.format, lock.value, lock.turns, stored_expiry = 1, rest, due + math.ceil(period * 1.1), 'unknown'
     return
   end
   local expires, ticket, turns, notices, pool, value = rest:match('^(%d+) (%d+) (%d+) (%d+) (%S+) (.*)')
   lock.ticket, lock.turns, lock.notices, lock.pool, lock.value = ticket + 0, turns + 0, notices + 0, pool, value
-  had_expiry = expires ~= '0'
+  stored_expiry = expires
 end
 
 -- Brings the lock up to date and returns the entry with which token holds it, if any.
@@ -122,9 +122,11 @@ local function save()
     return
   end
   redis.call('HSET', STATE, 'lock', summary)
-  if not persists then
+  if expires == stored_expiry then
+    return
+  elseif not persists then
     redis.call('PEXPIREAT', STATE, expires)
-  elseif had_expiry then
+  elseif stored then
     remove_expiry()
   end
 end
