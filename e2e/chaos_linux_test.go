@@ -75,6 +75,7 @@ func (a *arena) play(seed, stream uint64, d time.Duration) findings {
 	a.end = time.Now().Add(d)
 	seeds := rand.New(rand.NewPCG(seed, stream))
 	var all sync.WaitGroup
+	defer all.Wait() // should an outage fail the test, the callers still need its files
 	for _, k := range kinds {
 		for i := range callers {
 			c := a.newCaller(seeds, k)
