@@ -88,7 +88,7 @@ func (n *node) sendDirect(req *request) bool {
 	})
 }
 
-// suitsDirect picks the calls that come in quick succession. A release always follows them, and its receipt turns away a copy that we gave up on.
+// suitsDirect picks the calls of a brief hold. Such a hold ends in a release, whose receipt turns away any copy that we gave up on.
 func suitsDirect(op protocol.Op) bool {
 	switch op := op.(type) {
 	case protocol.Acquire:

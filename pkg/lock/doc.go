@@ -51,6 +51,6 @@
 //
 // A server that is new to rlock, or has lost its data, grants nothing for two seconds.
 //
-// Every call returns when its context ends, and undoes in the background what it may have begun.
+// Every call returns within a tenth of a second of its context's end, and undoes in the background what it may have begun.
 // The context's values reach go-redis hooks. Calls that share a pipeline give those of the first.
 package lock
