@@ -139,11 +139,12 @@ func (s *session) schedule() {
 	}
 }
 
+// renewNow returns when the renewal is over.
 func (s *session) renewNow() {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.renewAt = clock.Now()
-	s.schedule()
+	s.mu.Unlock()
+	s.tick()
 }
 
 // listen lets a keeper hear at once that its owner has released the lock.
@@ -152,7 +153,7 @@ func (s *session) listen() {
 	for {
 		select {
 		case <-s.handle.Wakeups():
-			s.renewNow()
+			go s.renewNow()
 		case <-s.ended:
 			return
 		}

@@ -18,6 +18,8 @@ const (
 	heartbeat = 900 * time.Millisecond
 	// slowestHeartbeat is for a client with thousands of leases.
 	slowestHeartbeat = 10 * time.Second
+
+	reclaimsAtOnce = 256
 )
 
 // A sessionSet is a client's live sessions.
@@ -84,10 +86,18 @@ func (set *sessionSet) all() []*session {
 	return slices.Collect(maps.Keys(set.live))
 }
 
-// renewAll has every session reclaim its lock.
+// renewAll has every session reclaim its lock, a few hundred at a time. Thousands at once would keep
+// the goroutines that send for them from running, and the server would open before it had heard from all.
 func (set *sessionSet) renewAll() {
+	underWay := make(chan struct{}, reclaimsAtOnce)
 	for _, s := range set.all() {
-		s.renewNow()
+		underWay <- struct{}{}
+		go func() {
+			makeRoom := sync.OnceFunc(func() { <-underWay })
+			defer makeRoom()
+			defer time.AfterFunc(heartbeat/3, makeRoom).Stop() // a silent node must not hold up the locks on others
+			s.renewNow()
+		}()
 	}
 }
 

@@ -2,7 +2,9 @@ package lock_test
 
 import (
 	"context"
+	"fmt"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -69,6 +71,11 @@ func TestHoweverManyLeasesAClientHasOrHadItReclaimsThem(t *testing.T) {
 	ok(t, err)
 	rival.refused("last", exclusive, lock.ErrBusy)
 	equal(t, "locks after the restart", len(rival.names("")), crowd+1)
+	var sources int
+	_, stats, _ := strings.Cut(server.Do("info", "commandstats").String(), "cmdstat_eval:")
+	if _, err := fmt.Sscanf(stats, "calls=%d", &sources); err != nil || sources > crowd/10 {
+		t.Errorf("scripts were sent in full %d times (%v)", sources, err)
+	}
 
 	eachOfCrowd(t, func(i int) error { return leases[i].Release(t.Context()) })
 	server.Restart()
