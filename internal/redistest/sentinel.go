@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -33,7 +35,8 @@ type Group struct {
 // StartSentinel runs a group that is ready to fail over.
 func StartSentinel(t T, c SentinelConfig) *Group {
 	t.Helper()
-	g := &Group{t: t, proxies: map[*Server]*Proxy{}}
+	g := &Group{proxies: map[*Server]*Proxy{}}
+	g.t = quoting{t, &g.Sentinels}
 	g.Nodes = startMany(t, 1+c.Replicas, []string{"--requirepass", c.Password, "--masterauth", c.Password})
 	for _, node := range g.Nodes {
 		g.proxies[node] = NewProxy(t, node.Addr)
@@ -67,14 +70,30 @@ sentinel failover-timeout %[1]s 3000
 	return g
 }
 
-// sees counts the "sentinels" or "replicas" that a sentinel is in touch with.
+// quoting is a T that fails with the end of some servers' logs, since only those tell why a failover stalled.
+type quoting struct {
+	T
+	servers *Servers
+}
+
+func (q quoting) Fatalf(format string, args ...any) {
+	q.Helper()
+	message := fmt.Sprintf(format, args...)
+	for _, s := range *q.servers {
+		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
+		message += fmt.Sprintf("\nthe log of %s ends:\n%s", s.Addr, log[max(0, len(log)-16<<10):])
+	}
+	q.T.Fatalf("%s", message)
+}
+
+// sees counts the "sentinels" or "replicas" that a sentinel is in touch with, and last saw in that role.
 func (s *Server) sees(kind string) (n int) {
 	client := redis.NewClient(s.Options())
 	defer client.Close()
 	members := redis.NewMapStringStringSliceCmd(context.Background(), "SENTINEL", kind, MasterName)
 	_ = client.Process(context.Background(), members)
 	for _, member := range members.Val() {
-		if member["runid"] != "" && !strings.Contains(member["flags"], ",") {
+		if member["runid"] != "" && !strings.Contains(member["flags"], ",") && member["role-reported"] != "master" {
 			n++
 		}
 	}
@@ -140,6 +159,9 @@ func (g *Group) Heal(node *Server) { g.Proxy(node).Heal() }
 // BeginFailover has a sentinel replace a healthy primary. It returns the new one as soon as that is promoted.
 func (g *Group) BeginFailover() (promoted *Server) {
 	g.t.Helper()
+	// A sentinel asks a node for its role every ten seconds. One that hears "master" twice
+	// running takes the promoted replica for a stray primary, and undoes the failover.
+	g.Sentinels.await(g.t, "the sentinels to see the replicas", func(s *Server) bool { return s.sees("replicas") == len(g.Nodes)-1 })
 	old := g.Primary()
 	Eventually(g.t, "a sentinel to begin a failover", func() bool { return g.Sentinels[0].try("SENTINEL", "FAILOVER", MasterName).Err() == nil })
 	Eventually(g.t, "a replica to be promoted", func() bool {
