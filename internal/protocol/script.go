@@ -37,7 +37,7 @@ const (
 
 var (
 	acquireScript = newScript(Grants, prelude+"acquire_free"+machine+"queue foreign acquire")
-	releaseScript = newScript(Frees, prelude+"release_sole"+machine+"steps queue receipt release")
+	releaseScript = newScript(Frees, prelude+"ending release_sole"+machine+"steps queue receipt release")
 	attachScript  = newScript(Grants, prelude+machine+"steps queue attach")
 	renewScript   = newScript(Keeps, prelude+machine+"steps renewal renew")
 	reclaimScript = newScript(Keeps, prelude+machine+"steps queue renewal reclaim")

@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/rlock-dev/rlock/internal/protocol"
-	"github.com/rlock-dev/rlock/internal/redistest"
 )
 
 // The formats as releases have stored them. Later releases must keep reading these.
@@ -77,20 +76,11 @@ func TestEveryTermIsStored(t *testing.T) {
 }
 
 func TestTermOfALaterReleaseIsKept(t *testing.T) {
-	rdb, lock := redistest.Shared(t).Client(), protocol.KeysOf(t.Name())
-	run := func(op protocol.Op, edit func([]any)) protocol.Reply {
-		args := op.Args(protocol.Env{ReceiptLife: 1e9})
-		edit(args)
-		result, err := rdb.Eval(t.Context(), op.Script().Source(), op.Keys(), args...).Result()
-		r, parseErr := protocol.ParseReply(op, result)
-		if err != nil || parseErr != nil || r.Status != protocol.Held {
-			t.Fatal(r, err, parseErr)
-		}
-		return r
-	}
-	request := &protocol.Request{Lock: lock, Token: "T", Terms: protocol.Terms{ID: "id", TTL: 60000}, Details: details, Mode: protocol.TryOnce}
-	run(protocol.Acquire{Request: request}, func(args []any) { args[2] = "id=id ttl=60000 from_the_future=42 " + details })
-	r := run(protocol.Extend{Call: protocol.Call{Lock: lock, ID: "1"}, Token: "T"}, func([]any) {})
+	l := newTestLock(t)
+	ask := l.ask("T", "id")
+	ask.Details = "from_the_future=42 " + details // these follow the terms
+	l.expect(ask, protocol.Held)
+	r := l.expect(protocol.Extend{Call: l.call(), Token: "T"}, protocol.Held)
 	if !strings.Contains(r.Entry.String(), " from_the_future=42 ") {
 		t.Fatalf("the entry is now %s", r.Entry)
 	}

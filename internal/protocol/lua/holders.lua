@@ -67,7 +67,7 @@ local function add_holder(e)
   lock.holders, lock.limit, lock.pool, lock.fence = lock.holders + 1, e.limit, e.pool, math.max(lock.fence, e.fence)
   mark_slot(e.slot, 'x')
   if e.has_turn then
-    lock.turns = math.max(lock.turns, now + e.keep)
+    keep_turn(e)
   end
 end
 
@@ -84,7 +84,7 @@ local function sweep()
     lock.holders = lock.holders + 1
     if e.deadline < now then
       remove_holder(e)
-      turns().finish(e, 'lost', 0, e.status ~= 'granted') -- one that never confirmed its hand-over cannot have started
+      end_turn(e, 'lost', 0, e.status ~= 'granted') -- one that never confirmed its hand-over cannot have started
     else
       track(e.deadline)
       taken[e.slot], last_slot = 'x', math.max(last_slot, e.slot)
@@ -116,7 +116,7 @@ end
 local function revoke(e, kind, note)
   if e.detached and not step_deadline(e) then
     remove_early(e)
-    turns().finish(e, kind, 0, true)
+    end_turn(e, kind, 0, true)
     return true
   elseif e.status ~= 'revoked' then
     e.status, e.deadline = 'revoked', step_deadline(e) or e.deadline

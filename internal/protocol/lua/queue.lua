@@ -79,15 +79,16 @@ local function promote(caller)
   local own
   while lock.format == 3 and lock.waiters > 0 and (lock.holders == 0 or lock.limit ~= EXCLUSIVE) do
     local e = waiter_at('0')
-    local under_way = e and e.has_turn and turns().under_way(e)
     if not e then -- a key of the queue was deleted or evicted; the waiters will come back with their tickets
       clear_queue()
     elseif e.token ~= caller and (e.deadline < now or not listening(e)) then
       dequeue(e)
-    elseif e.has_turn and not under_way and turns().taken(e) then
+    elseif e.has_turn and turns().under_way(e) then
+      break
+    elseif e.has_turn and turns().taken(e) then
       dequeue(e)
       wake(e.channel, encode(e))
-    elseif fits(e) and not under_way then
+    elseif fits(e) then
       local channel = e.channel
       dequeue(e)
       local text = admit(e, 'granted')

@@ -1,12 +1,4 @@
 -- A holder, a step or a waiter leaves, and the next in line gets the lock.
---
--- id names the call that acquired; a stand-in for a dead holder has none. A step gives its own in step.
--- kind: 'end' or 'lost' with an exit code; 'undone' or 'busy' for a call that never began its work. why explains a loss.
--- fence is that of the caller's grant, or 0, and last_fence the highest that its client has given out by itself.
-local _, token, id, _, receipt_ms, fence, kind, code, started, last_fence, step, why = unpack(ARGV)
-if not code then
-  code, started, last_fence, step, why = '0', '1', fence, '', ''
-end
 
 -- The receipt also turns away this call's acquire, should it still be on its way.
 local function finish(status, ...)
@@ -23,7 +15,7 @@ end
 
 local receipt, e = read_receipt(), load(token)
 lock.fence = math.max(lock.fence, last_fence)
-if started ~= '1' then
+if not started then
   turns().give_back(id)
 end
 if receipt and receipt ~= 'missing' then
@@ -47,8 +39,8 @@ if step == '' and step_deadline(e) then -- the step must stop first
   revoke(e, 'end', e.details)
   return finish(revoked and 'revoked' or 'released', revocation(e))
 end
-if step ~= '' and not revoked and not (e.keeper and started == '1') then
-  detach(e, kind == 'lost' and math.max(code, 1) or code + 0)
+if step ~= '' and not revoked and not (e.keeper and started) then
+  detach(e, kind == 'lost' and math.max(code, 1) or code)
   set_term(e, 'survivors')
   prolong(e, e.ttl)
   return finish('released')
@@ -57,18 +49,16 @@ end
 local note = revoked and revocation(e)
 if kind == 'busy' then
   kind = 'undone'
-elseif revoked and (started == '1' or step ~= '') then
+elseif revoked and (started or step ~= '') then
   kind = e.released and 'end' or 'lost'
 end
 if kind == 'lost' then
   set_term(e, 'why', why)
 end
 remove_early(e)
-if e.has_turn or e.old_terms then
-  turns().finish(e, kind, code + 0, started == '1' or step ~= '')
-end
+end_turn(e, kind, code, started or step ~= '')
 if e.history and not (revoked and e.detached and note ~= '') then -- revoke.lua has recorded how that one ended
-  history().record_run(kind, code + 0, encode(e), note)
+  history().record_run(kind, code, encode(e), note)
 end
 if revoked and not (e.keeper and e.released) then
   return finish('revoked', note)

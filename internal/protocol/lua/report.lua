@@ -9,7 +9,7 @@ if not read_receipt() then
   end
   set_term(e, 'why', why)
   if e.has_turn and upgrade() then
-    turns().finish(e, kind, code + 0, started == '1')
+    end_turn(e, kind, code + 0, started == '1')
   end
   if e.history then
     history().record_run(kind, code + 0, encode(e))

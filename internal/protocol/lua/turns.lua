@@ -2,6 +2,12 @@
 --
 -- A turn that is under way is found among the holders. For the others the state has history lines:
 -- 'turn' for how the latest one ended, 'done' for the latest time that is used up, and 'k:KEY' for each key that is.
+
+-- Has the state last for as long as e's turn must be remembered.
+local function keep_turn(e)
+  lock.turns = math.max(lock.turns, now + e.keep)
+end
+
 local function turns()
   local module = {}
   local MAX_KEYS = 100
@@ -85,7 +91,7 @@ local function turns()
     if not started or not e.has_turn then
       return
     end
-    lock.turns = math.max(lock.turns, now + e.keep)
+    keep_turn(e)
     local line = history().line(kind, code, encode(e))
     redis.call('HSET', STATE, 'turn', line)
     if used and e.once then
@@ -99,4 +105,11 @@ local function turns()
   end
 
   return module
+end
+
+-- Most holders have no turn, and end without the module. One in format 1 may have a period marker.
+local function end_turn(e, ...)
+  if e.has_turn or e.old_terms then
+    turns().finish(e, ...)
+  end
 end
