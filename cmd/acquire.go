@@ -124,7 +124,7 @@ func (o *acquireOptions) run(ctx context.Context, s *session, args []string) (er
 		return s.withdraw(grant{lease: lease}, exit{code: exitSignal + int(syscall.SIGHUP), reason: why})
 	}
 	if err = o.startKeeper(wanted, s, name); errors.Is(err, job.ErrAlreadyKept) {
-		return exit{code: o.busyExit, reason: stepInTheWay(&lock.BusyError{Name: name})}
+		return exit{code: o.busyExit, reason: s.withInspectHint(stepInTheWay(&lock.BusyError{Name: name}), name)}
 	} else if err == nil {
 		err = o.handOver(s, name, lease)
 	}

@@ -93,7 +93,7 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 	case r.step != "":
 		p = stepInTheWay(busy)
 	}
-	p = p.Hint("look closer with: %s", s.suggest("inspect", busy.Name))
+	p = s.withInspectHint(p, busy.Name)
 	if r.MaxWait == 0 {
 		p = p.Hint("to queue for it, add --wait 5m or --wait forever")
 	}
@@ -102,6 +102,10 @@ func (s *session) busy(busy *lock.BusyError, r request) error {
 		return exit{code: r.busyExit}
 	}
 	return exit{code: r.busyExit, reason: p}
+}
+
+func (s *session) withInspectHint(p *ui.Problem, name string) *ui.Problem {
+	return p.Hint("look closer with: %s", s.suggest("inspect", name))
 }
 
 func stepInTheWay(busy *lock.BusyError) *ui.Problem {
