@@ -131,6 +131,11 @@ func (op Renew) Args(env Env) []any {
 	return []any{env.evicts(), op.Token, op.Entry.ID, op.Entry.Fence, op.step(), op.TTL, url.QueryEscape(op.Survivors), behind}
 }
 
+// Lease returns how much time a renewal gives. A step gets no more than its lock's TTL.
+func (op Renew) Lease() time.Duration {
+	return time.Duration(min(op.TTL, op.Entry.TTL)) * time.Millisecond
+}
+
 // Reclaim is a renewal that puts the entry back if the server has forgotten it.
 type Reclaim struct{ Renew }
 

@@ -41,7 +41,7 @@ func (n *node) exchange(batch []*request) {
 	var wait *redis.Cmd
 	awaited := n.acksToAwait(known.info)
 	if awaited > 0 {
-		wait = pipe.Do(ctx, "wait", awaited, max(1, min(replicaTimeout, time.Until(deadline)/2).Milliseconds()))
+		wait = pipe.Do(ctx, "wait", awaited, max(1, n.ackTimeout(batch, deadline).Milliseconds()))
 	}
 	if n.redial.Load() && n.redial.Swap(false) {
 		pipe.Do(ctx, "quit") // go-redis has no way to drop a pool's connections

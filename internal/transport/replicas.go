@@ -48,6 +48,18 @@ func (d *Deployment) acksToAwait(info protocol.ServerInfo) int {
 	return len(info.Replicas)
 }
 
+// ackTimeout returns for how long a batch waits for replicas. A renewal has a third of its lease
+// before the work is stopped, and keeps half of that for asking a replica that has not confirmed.
+func (d *Deployment) ackTimeout(batch []*request, deadline time.Time) time.Duration {
+	timeout := min(replicaTimeout, time.Until(deadline)/2)
+	for _, req := range batch {
+		if renewal, ok := req.op.(interface{ Lease() time.Duration }); ok && d.asksReplicas() {
+			timeout = min(timeout, renewal.Lease()/6)
+		}
+	}
+	return timeout
+}
+
 func (n *node) readAcks(wait *redis.Cmd, awaited int) (int, error) {
 	acks, err := wait.Int()
 	if err != nil && fault.CauseOf(err) == fault.Denied {

@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -45,6 +46,20 @@ func TestReplicasNeededNeverFall(t *testing.T) {
 	group.Replicas[0].Do("replicaof", "no", "one")
 	dial(t, lock.Config{}, group.Replicas[0].URL()).start("job", exclusive).granted()
 	is(t, context.Cause(lease.Context()), lock.ErrLost)
+}
+
+func TestShortLeaseKeepsTimeToAskAReplica(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 1)
+	group.WaitSettled()
+	proxy := redistest.NewProxy(t, group.Primary.Addr)
+	c := dial(t, lock.Config{}, proxy.URL())
+	token := c.hold("job", lock.Options{TTL: 2880 * time.Millisecond, Detached: true}).Token()
+	step := c.attach("job", lock.Step{Token: token}) // whose own TTL is long
+	proxy.Record()
+	renews(t, step, 1)
+	sent := proxy.Recorded()
+	equal(t, "the renewal's WAIT", strings.Join(sent[slices.IndexFunc(sent, redistest.Named("wait"))], " "), "wait 1 480")
 }
 
 // ridesOut checks that a holder and its waiter both survive a fault.
