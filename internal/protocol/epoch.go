@@ -54,6 +54,7 @@ type EpochUpdate struct {
 	Forgot bool          // begin a new epoch whatever the marker says
 	Window time.Duration // from the start of a new epoch until it opens
 	Stay   time.Duration // an epoch that has yet to open stays closed for at least this long
+	Known  int64         // change nothing if this is the marker's Since
 
 	SetReplicas bool
 	Replicas    []string
@@ -66,5 +67,5 @@ func (u EpochUpdate) Args() []any {
 	if u.SetReplicas {
 		replicas = cmp.Or(strings.Join(u.Replicas, ","), "-")
 	}
-	return []any{cmp.Or(u.RunID, "-"), u.Forgot, u.Window.Milliseconds(), u.Stay.Milliseconds(), replicas, u.Short}
+	return []any{cmp.Or(u.RunID, "-"), u.Forgot, u.Window.Milliseconds(), u.Stay.Milliseconds(), replicas, u.Short, u.Known}
 }

@@ -69,7 +69,8 @@ func (n *node) exchange(batch []*request) {
 			r.Sent, r.Info, r.Epoch, r.node, r.acks = sent, v.info, v.epoch, n, acks
 		} else if req.err == nil {
 			req.err = err
-		} else if fault.CauseOf(req.err) == fault.ReadOnly {
+		}
+		if req.err != nil && fault.CauseOf(req.err) == fault.ReadOnly {
 			n.redial.Store(true)
 		}
 	}

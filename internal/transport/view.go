@@ -73,20 +73,28 @@ type checks struct {
 
 func (n *node) queueChecks(ctx context.Context, pipe redis.Pipeliner, known *view, now clock.Time, batch []*request) checks {
 	c := checks{node: n, marker: n.marker.Load(), before: known}
-	stale, needed, args := c.before.stale(now), false, []any(nil)
-	for _, req := range batch {
-		needed = needed || req.op.Script().Effect != protocol.Frees
-		if _, reclaims := req.op.(protocol.Reclaim); reclaims && args == nil {
-			args = protocol.EpochUpdate{Window: Window, Stay: reclaimStay}.Args()
-		}
-	}
-	if needed || stale {
-		c.epoch = eval(ctx, pipe, c.marker.script, false, c.marker.keys, args)
+	stale := known.stale(now)
+	if stale || slices.ContainsFunc(batch, func(req *request) bool { return req.op.Script().Effect != protocol.Frees }) {
+		// Renewals and reclaims have batches of their own, so the first call speaks for all.
+		c.epoch = eval(ctx, pipe, c.marker.script, false, c.marker.keys, stayClosed(batch[0].op, known.epoch))
 	}
 	if stale {
 		c.info = pipe.Info(ctx)
 	}
 	return c
+}
+
+// stayClosed returns the arguments with which a holder keeps a new epoch from opening, or nil for any other call.
+// A renewal does so only in an epoch that is news to its client, whose reclaims are then some round trips away.
+func stayClosed(op protocol.Op, known protocol.Epoch) []any {
+	stay := protocol.EpochUpdate{Window: Window, Stay: reclaimStay}
+	if _, reclaims := op.(protocol.Reclaim); reclaims {
+		return stay.Args()
+	} else if op.Script().Effect != protocol.Keeps || known.Since == 0 {
+		return nil
+	}
+	stay.Known = known.Since
+	return stay.Args()
 }
 
 // conclude returns the view that vouches for the batch. now is the latest time in its replies, or 0.

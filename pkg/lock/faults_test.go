@@ -3,6 +3,7 @@ package lock_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/rlock-dev/rlock/internal/protocol"
 	"github.com/rlock-dev/rlock/internal/redistest"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
@@ -313,6 +315,30 @@ func TestReclaimDoesNotQueueBehindStuckRenewals(t *testing.T) {
 	server.Restart()
 	c.hold("other", exclusive) // by which the client hears of the restart
 	dial(t, lock.Config{}, server.URL()).refused("job", exclusive, lock.ErrBusy)
+}
+
+// A distant holder hears of a new epoch late, and its reclaim is then two round trips away.
+func TestFirstRenewalInANewEpochKeepsItClosed(t *testing.T) {
+	t.Parallel()
+	server := settled(t)
+	rdb, key := server.Client(), protocol.EpochKey("", 0)
+	var armed atomic.Bool
+	delay := make(chan int64, 1)
+	rdb.AddHook(hook(func(_ context.Context, send func() error) error {
+		if !armed.Swap(false) {
+			return send()
+		}
+		runID, now := server.Info("run_id"), time.Now().UnixMilli()
+		opens := now + 950
+		server.Do("set", key, fmt.Sprintf("3 %d %d %s 0 -", now-1050, opens, runID))
+		defer func() { delay <- protocol.ParseEpoch(server.Do("get", key).Val().(string)).Opens - opens }()
+		return send()
+	}))
+	c := hooked(t, rdb)
+	c.hold("job", exclusive)
+	armed.Store(true)
+	equal(t, "it opens later", receive(t, "a renewal", delay) > 0, true)
+	c.hold("other", exclusive) // so further renewals let it open
 }
 
 func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {

@@ -3,11 +3,12 @@
 -- run_id is the server's, or '-'. forgot is '1' if the caller has other evidence of a restart.
 -- window is how long a new epoch grants nothing, and stay how much longer this one should, for a holder that is reclaiming.
 -- replicas are those to remember, and short is '1' if some of them are missing. Both are '' to leave that as it is.
+-- known is the start of an epoch in which there is nothing to do, or 0.
+local run_id, forgot, window, stay, replicas, short, known = unpack(ARGV)
 local text = redis.call('GETRANGE', KEYS[1], '0', '-1')
-if #ARGV == 0 then
+if #ARGV == 0 or text:match('^3 (%d+)') == known then
   return text
 end
-local run_id, forgot, window, stay, replicas, short = unpack(ARGV)
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 
