@@ -78,12 +78,12 @@ type quoting struct {
 
 func (q quoting) Fatalf(format string, args ...any) {
 	q.Helper()
-	message := fmt.Sprintf(format, args...)
+	var logs strings.Builder
 	for _, s := range *q.servers {
 		log, _ := os.ReadFile(filepath.Join(s.dir, "log"))
-		message += fmt.Sprintf("\nthe log of %s ends:\n%s", s.Addr, log[max(0, len(log)-16<<10):])
+		fmt.Fprintf(&logs, "\nthe log of %s ends:\n%s", s.Addr, log[max(0, len(log)-16<<10):])
 	}
-	q.T.Fatalf("%s", message)
+	q.T.Fatalf(format+"%s", append(args, &logs)...)
 }
 
 // sees counts the "sentinels" or "replicas" that a sentinel is in touch with, and last saw in that role.
