@@ -2,6 +2,7 @@ package lock_test
 
 import (
 	"context"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -10,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/rlock-dev/rlock/internal/redistest"
+	"github.com/rlock-dev/rlock/internal/transport"
 	"github.com/rlock-dev/rlock/pkg/lock"
 )
 
@@ -44,6 +46,25 @@ func TestReplicasNeededNeverFall(t *testing.T) {
 	c := dial(t, lock.Config{}, group.Primary.URL())
 	lease := c.hold("job", lock.Options{TTL: 2 * time.Second})
 	group.Replicas[0].Do("replicaof", "no", "one")
+	dial(t, lock.Config{}, group.Replicas[0].URL()).start("job", exclusive).granted()
+	is(t, context.Cause(lease.Context()), lock.ErrLost)
+}
+
+func TestDistantHolderHearsOfAPromotion(t *testing.T) {
+	t.Parallel()
+	group := redistest.StartReplicated(t, 2)
+	group.WaitSettled()
+	options := group.Primary.Options()
+	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if addr != group.Primary.Addr {
+			_ = transport.Sleep(ctx, 700*time.Millisecond) // longer than a renewal waits for the answer
+		}
+		return net.Dial(network, addr)
+	}
+	rdb := redis.NewClient(options)
+	defer rdb.Close()
+	lease := hooked(t, rdb).hold("job", lock.Options{TTL: 8 * time.Second})
+	group.Replicas[0].Do("replicaof", "no", "one") // the other goes on confirming
 	dial(t, lock.Config{}, group.Replicas[0].URL()).start("job", exclusive).granted()
 	is(t, context.Cause(lease.Context()), lock.ErrLost)
 }
