@@ -53,7 +53,7 @@ type EpochUpdate struct {
 	RunID  string
 	Forgot bool          // begin a new epoch whatever the marker says
 	Window time.Duration // from the start of a new epoch until it opens
-	Stay   time.Duration // an epoch that has yet to open stays closed for at least this long
+	Stay   bool          // an epoch that has yet to open stays closed for another Window
 	Known  int64         // change nothing if this is the marker's Since
 
 	SetReplicas bool
@@ -67,5 +67,5 @@ func (u EpochUpdate) Args() []any {
 	if u.SetReplicas {
 		replicas = cmp.Or(strings.Join(u.Replicas, ","), "-")
 	}
-	return []any{cmp.Or(u.RunID, "-"), u.Forgot, u.Window.Milliseconds(), u.Stay.Milliseconds(), replicas, u.Short, u.Known}
+	return []any{cmp.Or(u.RunID, "-"), u.Forgot, u.Window.Milliseconds(), u.Stay, replicas, u.Short, u.Known}
 }

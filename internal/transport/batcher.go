@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"context"
 	"runtime"
 	"sync"
 )
@@ -20,6 +21,10 @@ type batcher struct {
 	sending int // requests
 	backlog []*request
 	called  bool // a worker is on its way to the backlog
+}
+
+func newBatcher(ctx context.Context, pipelines int, exchange func([]*request)) *batcher {
+	return &batcher{limit: pipelines, exchange: exchange, idle: make(chan struct{}), closed: ctx.Done()}
 }
 
 func (b *batcher) add(req *request) {

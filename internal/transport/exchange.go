@@ -14,7 +14,7 @@ import (
 
 // exchange sends a batch as one pipeline: the scripts, then the checks on the server, then WAIT.
 // The checks must follow the scripts that they vouch for, and WAIT speaks only for its own connection.
-func (n *node) exchange(batch []*request) {
+func (n *node) exchange(pool *connPool, batch []*request) {
 	start := time.Now()
 	batch, deadline := unexpired(batch, start)
 	if len(batch) == 0 {
@@ -23,7 +23,7 @@ func (n *node) exchange(batch []*request) {
 	ctx, cancel := context.WithDeadline(context.WithoutCancel(batch[0].ctx), deadline)
 	defer cancel()
 
-	pipe := n.until(deadline).Pipeline()
+	pipe := pool.until(deadline).Pipeline()
 	known := n.view.Load()
 	env := protocol.Env{
 		Surveyed: known.surveyed != 0, Eviction: known.info.Eviction, Opens: known.epoch.Opens,
@@ -55,7 +55,7 @@ func (n *node) exchange(batch []*request) {
 			now = max(now, req.result.Now)
 		}
 	}
-	v, err := checks.conclude(ctx, sent, now)
+	v, err := checks.conclude(ctx, pool, sent, now)
 	acks := 0
 	if wait != nil && err == nil {
 		acks, err = n.readAcks(wait, awaited)

@@ -1,11 +1,14 @@
 package transport
 
 import (
+	"cmp"
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/maintnotifications"
 
 	"github.com/rlock-dev/rlock/internal/protocol"
 )
@@ -23,14 +26,14 @@ type node struct {
 	quickAt atomic.Int64
 
 	subscription atomic.Pointer[subscription]
-	probes       sync.Map                     // a replica's address to its *probe
-	timed        atomic.Pointer[redis.Client] // rdb with the latest timeout
+	probes       sync.Map // a replica's address to its *probe
 
 	requests sync.Pool // they would be a quarter of all that a lock allocates
 
-	// Renewals have pipelines of their own, so that other calls cannot cost a lease.
-	// So do reclaims, which have only a moment, and must not spend it behind renewals that are stuck.
-	renewals, reclaims, others *batcher
+	usual      *connPool                // that of rdb
+	lifeline   atomic.Pointer[connPool] // nil unless it carries the calls of holders for now
+	lifelineAt atomic.Int64             // the clock.Time at which one was last dialled
+	others     *batcher                 // for all calls but those of holders
 }
 
 func newNode(d *Deployment, rdb *redis.Client) *node {
@@ -38,43 +41,65 @@ func newNode(d *Deployment, rdb *redis.Client) *node {
 	n.marker.Store(n.newMarker(0))
 	n.view.Store(&view{})
 	n.requests.New = func() any { return newRequest() }
-	n.renewals, n.reclaims, n.others = n.newBatcher(4), n.newBatcher(4), n.newBatcher(8)
+	n.usual = n.newConnPool(d.ctx, rdb)
+	n.others = newBatcher(d.ctx, 8, func(batch []*request) { n.exchange(n.usual, batch) })
 	return n
 }
 
-func (n *node) newBatcher(pipelines int) *batcher {
-	return &batcher{limit: pipelines, exchange: n.exchange, idle: make(chan struct{}), closed: n.ctx.Done()}
+func (n *node) batcherFor(op protocol.Op) *batcher {
+	if op.Script().Effect != protocol.Keeps {
+		return n.others
+	}
+	pool := cmp.Or(n.lifeline.Load(), n.usual)
+	if _, ok := op.(protocol.Reclaim); ok {
+		return pool.reclaims
+	}
+	return pool.renewals
 }
 
-func (n *node) batcherFor(op protocol.Op) *batcher {
-	if _, ok := op.(protocol.Reclaim); ok {
-		return n.reclaims
-	} else if op.Script().Effect == protocol.Keeps {
-		return n.renewals
-	}
-	return n.others
+// A connPool is one go-redis client's connections to a node.
+type connPool struct {
+	rdb   *redis.Client
+	timed atomic.Pointer[redis.Client] // rdb with the latest timeout
+
+	// Renewals have pipelines of their own, so that other calls cannot cost a lease.
+	// So do reclaims, which have only a moment, and must not spend it behind renewals that are stuck.
+	renewals, reclaims *batcher
+
+	retire context.CancelFunc // ends a lifeline
+}
+
+func (n *node) newConnPool(ctx context.Context, rdb *redis.Client) *connPool {
+	p := &connPool{rdb: rdb}
+	exchange := func(batch []*request) { n.exchangeForHolders(p, batch) }
+	p.renewals, p.reclaims = newBatcher(ctx, 4, exchange), newBatcher(ctx, 4, exchange)
+	return p
 }
 
 // until returns a client that gives up by the deadline, even if the user's ignores contexts.
-func (n *node) until(deadline time.Time) *redis.Client {
-	if n.rdb.Options().ContextTimeoutEnabled {
-		return n.rdb
+func (p *connPool) until(deadline time.Time) *redis.Client {
+	if p.rdb.Options().ContextTimeoutEnabled {
+		return p.rdb
 	}
 	timeout := max(time.Until(deadline).Truncate(time.Millisecond), time.Millisecond)
-	rdb := n.timed.Load()
+	rdb := p.timed.Load()
 	if rdb == nil || rdb.Options().ReadTimeout != timeout {
-		rdb = n.rdb.WithTimeout(timeout)
-		n.timed.Store(rdb)
+		rdb = p.rdb.WithTimeout(timeout)
+		p.timed.Store(rdb)
 	}
 	return rdb
 }
 
 // ClientFor returns a new client like rdb for another address. The caller closes it.
-func ClientFor(rdb *redis.Client, addr string) *redis.Client {
+func ClientFor(rdb *redis.Client, addr string) *redis.Client { return clientLike(rdb, "tcp", addr) }
+
+func clientLike(rdb *redis.Client, network, addr string) *redis.Client {
 	options := *rdb.Options()
-	options.Network, options.Addr, options.PushNotificationProcessor = "tcp", addr, nil
+	options.Network, options.Addr, options.PushNotificationProcessor = network, addr, nil
 	// A "none" among these reads as 0 by now, which means the default. That suits the
 	// read timeout: a Cluster's slots are reloaded with no deadline, maybe from a silent node.
 	options.MaxRetries, options.DialerRetries, options.MinIdleConns, options.ContextTimeoutEnabled = -1, 1, 0, true
+	// Each of these would add a round trip to the greeting.
+	options.DisableIdentity, options.MaintNotificationsConfig = true, &maintnotifications.Config{Mode: maintnotifications.ModeDisabled}
 	return redis.NewClient(&options)
 }

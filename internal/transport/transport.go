@@ -4,6 +4,7 @@
 //
 // One call goes through retry.go, call.go, cluster.go, send.go, batcher.go and exchange.go. Its reply
 // is then checked against the epoch marker (view.go) and the replicas (replicas.go).
+// Holders whose connections have died get new ones from lifeline.go.
 package transport
 
 import (

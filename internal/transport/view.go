@@ -14,10 +14,9 @@ import (
 )
 
 const (
-	// Window is for how long a new epoch grants nothing. A live holder renews twice in that time.
+	// Window is for how long a new epoch grants nothing, from its start and from each
+	// call of a holder that has yet to reclaim its lock. A live holder renews twice in that time.
 	Window = 2 * time.Second
-	// reclaimStay keeps an epoch closed while holders are still reclaiming, however many they are.
-	reclaimStay = time.Second
 	// infoLife is how long INFO is good for. Asking costs as much as the rest of a grant.
 	infoLife = time.Second
 )
@@ -87,7 +86,7 @@ func (n *node) queueChecks(ctx context.Context, pipe redis.Pipeliner, known *vie
 // stayClosed returns the arguments with which a holder keeps a new epoch from opening, or nil for any other call.
 // A renewal does so only in an epoch that is news to its client, whose reclaims are then some round trips away.
 func stayClosed(op protocol.Op, known protocol.Epoch) []any {
-	stay := protocol.EpochUpdate{Window: Window, Stay: reclaimStay}
+	stay := protocol.EpochUpdate{Window: Window, Stay: true}
 	if _, reclaims := op.(protocol.Reclaim); reclaims {
 		return stay.Args()
 	} else if op.Script().Effect != protocol.Keeps || known.Since == 0 {
@@ -99,7 +98,7 @@ func stayClosed(op protocol.Op, known protocol.Epoch) []any {
 
 // conclude returns the view that vouches for the batch. now is the latest time in its replies, or 0.
 // If the marker is not that of the process that answered, it begins a new epoch, and the scripts must run again.
-func (c checks) conclude(ctx context.Context, sent clock.Time, now int64) (*view, error) {
+func (c checks) conclude(ctx context.Context, pool *connPool, sent clock.Time, now int64) (*view, error) {
 	if c.epoch == nil {
 		return c.before, nil
 	}
@@ -131,7 +130,7 @@ func (c checks) conclude(ctx context.Context, sent clock.Time, now int64) (*view
 
 	vouches := !cold && v.isCurrent(now)
 	if cold || v.markerNeedsWork(now) {
-		if err := c.update(ctx, v, cold && v.info.RunID == "", now); err != nil {
+		if err := c.update(ctx, pool, v, cold && v.info.RunID == "", now); err != nil {
 			return nil, markerError(err)
 		}
 	}
@@ -171,7 +170,7 @@ func (v *view) replicasToRemember(now int64) (replicas []string, short bool) {
 	return v.info.Replicas, false
 }
 
-func (c checks) update(ctx context.Context, v *view, forgot bool, now int64) (err error) {
+func (c checks) update(ctx context.Context, pool *connPool, v *view, forgot bool, now int64) (err error) {
 	update := protocol.EpochUpdate{RunID: v.info.RunID, Forgot: forgot, Window: Window}
 	if v.info.Intact {
 		update.Window = 0
@@ -181,7 +180,7 @@ func (c checks) update(ctx context.Context, v *view, forgot bool, now int64) (er
 	update.Replicas, update.Short = v.replicasToRemember(now)
 
 	deadline, _ := ctx.Deadline()
-	v.text, err = c.node.until(deadline).Eval(ctx, c.marker.script.Source(), c.marker.keys, update.Args()...).Text()
+	v.text, err = pool.until(deadline).Eval(ctx, c.marker.script.Source(), c.marker.keys, update.Args()...).Text()
 	v.epoch = protocol.ParseEpoch(v.text)
 	return err
 }

@@ -53,4 +53,6 @@
 //
 // Every call returns within a tenth of a second of its context's end, and undoes in the background what it may have begun.
 // The context's values reach go-redis hooks. Calls that share a pipeline give those of the first.
+// Hooks must not change commands, since some calls go round them: for a minute after a
+// connection has stalled or broken, leases are renewed on a client of rlock's own.
 package lock

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -292,19 +293,27 @@ func TestReclaimPastAConnectionThatDiedInSilence(t *testing.T) {
 	release(t, lease)
 }
 
+// A dialingHook makes its client's connections by itself.
+type dialingHook struct{ hook }
+
+func (dialingHook) DialHook(redis.DialHook) redis.DialHook { return new(net.Dialer).DialContext }
+
 func TestReclaimDoesNotQueueBehindStuckRenewals(t *testing.T) {
 	t.Parallel()
 	server := settled(t)
-	rdb := server.Client()
+	options := server.Options()
+	options.Dialer = func(context.Context, string, string) (net.Conn, error) { return nil, net.ErrClosed } // so no lifeline helps
+	rdb := redis.NewClient(options)
+	defer rdb.Close()
 	var jammed atomic.Bool
 	var stuck atomic.Int32
-	rdb.AddHook(hook(func(ctx context.Context, send func() error) error {
+	rdb.AddHook(dialingHook{func(ctx context.Context, send func() error) error {
 		if ctx.Value(traceKey{}) != nil && jammed.Load() {
 			stuck.Add(1)
 			<-t.Context().Done()
 		}
 		return send()
-	}))
+	}})
 	c := hooked(t, rdb)
 	_, err := c.TryAcquire(context.WithValue(t.Context(), traceKey{}, true), "job", exclusive)
 	ok(t, err)
@@ -317,28 +326,65 @@ func TestReclaimDoesNotQueueBehindStuckRenewals(t *testing.T) {
 	dial(t, lock.Config{}, server.URL()).refused("job", exclusive, lock.ErrBusy)
 }
 
-// A distant holder hears of a new epoch late, and its reclaim is then two round trips away.
-func TestFirstRenewalInANewEpochKeepsItClosed(t *testing.T) {
+// A distant holder hears of a new epoch late, and its reclaim is then several round trips away.
+func TestRenewalKeepsANewEpochClosed(t *testing.T) {
 	t.Parallel()
-	server := settled(t)
-	rdb, key := server.Client(), protocol.EpochKey("", 0)
-	var armed atomic.Bool
-	delay := make(chan int64, 1)
-	rdb.AddHook(hook(func(_ context.Context, send func() error) error {
-		if !armed.Swap(false) {
-			return send()
-		}
-		runID, now := server.Info("run_id"), time.Now().UnixMilli()
-		opens := now + 950
-		server.Do("set", key, fmt.Sprintf("3 %d %d %s 0 -", now-1050, opens, runID))
-		defer func() { delay <- protocol.ParseEpoch(server.Do("get", key).Val().(string)).Opens - opens }()
-		return send()
-	}))
-	c := hooked(t, rdb)
-	c.hold("job", exclusive)
-	armed.Store(true)
-	equal(t, "it opens later", receive(t, "a renewal", delay) > 0, true)
-	c.hold("other", exclusive) // so further renewals let it open
+	for age, closed := range map[time.Duration]bool{time.Second: true, 21 * time.Second: false} {
+		t.Run(fmt.Sprint(age, " old"), func(t *testing.T) {
+			t.Parallel()
+			server := settled(t)
+			rdb, key := server.Client(), protocol.EpochKey("", 0)
+			var armed atomic.Bool
+			delayed := make(chan bool, 1)
+			rdb.AddHook(hook(func(_ context.Context, send func() error) error {
+				if !armed.Swap(false) {
+					return send()
+				}
+				runID, now := server.Info("run_id"), time.Now().UnixMilli()
+				server.Do("set", key, fmt.Sprintf("3 %d %d %s 0 -", now-age.Milliseconds(), now+1900, runID))
+				defer func() { delayed <- protocol.ParseEpoch(server.Do("get", key).Val().(string)).Opens >= now+2000 }()
+				return send()
+			}))
+			c := hooked(t, rdb)
+			c.hold("job", exclusive)
+			armed.Store(true)
+			equal(t, "it stays closed for two more seconds", receive(t, "a renewal", delayed), closed)
+			c.hold("other", exclusive) // so later renewals let it open
+		})
+	}
+}
+
+func TestReclaimPastAPoolOfDeadConnections(t *testing.T) {
+	t.Parallel()
+	for name, die := range map[string]func(*redistest.Server){"silent": (*redistest.Server).Pause, "closed": (*redistest.Server).Kill} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			old, empty := settled(t), redistest.Start(t)
+			proxy, options := redistest.NewProxy(t, old.Addr), old.Options()
+			options.PoolSize, options.PipelinePoolSize = 64, -1
+			options.Dialer = func(context.Context, string, string) (net.Conn, error) {
+				conn, err := net.Dial("tcp", proxy.Addr)
+				return struct{ net.Conn }{conn}, err // as with TLS, go-redis cannot see that it is closed
+			}
+			rdb := redis.NewClient(options)
+			defer rdb.Close()
+			var idle []*redis.Conn
+			for range options.PoolSize {
+				conn := rdb.Conn()
+				ok(t, conn.Ping(t.Context()).Err())
+				idle = append(idle, conn)
+			}
+			for _, conn := range idle {
+				ok(t, conn.Close())
+			}
+			lease := hooked(t, rdb).hold("job", exclusive)
+
+			proxy.Retarget(empty.Addr)
+			die(old)
+			dial(t, lock.Config{}, empty.URL()).refused("job", exclusive, lock.ErrBusy)
+			renews(t, lease, 1)
+		})
+	}
 }
 
 func TestRevokedHolderReclaimsWhileItStops(t *testing.T) {
