@@ -15,7 +15,7 @@ import (
 const (
 	// overdue is how long a holder's pipeline may take before a lifeline is dialled, and the least time between two of them.
 	overdue = 400 * time.Millisecond
-	// lifelineTime is how long one is used. It lacks the hooks of the user's client, so holders then go back to that.
+	// lifelineTime is how long one is used. It lacks the hooks of the user's client, so calls then go back to that.
 	lifelineTime = time.Minute
 )
 
@@ -35,7 +35,7 @@ func (n *node) exchangeForHolders(pool *connPool, batch []*request) {
 	}
 }
 
-// dialLifeline checks the epoch on a new connection, and has holders use it if that works. key is one of this node's.
+// dialLifeline checks the epoch on a new connection, and has all calls use it if that works. key is one of this node's.
 func (n *node) dialLifeline(key string) {
 	last := n.lifelineAt.Load()
 	if clock.Since(clock.Time(last)) < overdue || !n.lifelineAt.CompareAndSwap(last, int64(clock.Now())) {
@@ -45,18 +45,25 @@ func (n *node) dialLifeline(key string) {
 	defer cancel()
 	pool := n.newConnPool(open, clientLike(n.rdb, n.rdb.Options().Network, n.rdb.Options().Addr))
 	context.AfterFunc(open, func() { pool.rdb.Close() })
+	pool.left = n.view.Load().epoch.Since
+	if older := n.lifeline.Load(); older != nil {
+		pool.left = older.left
+	}
 
 	ping := &request{call: call{op: protocol.Ping{Key: key}, keys: []string{key}, ctx: open, deadline: time.Now().Add(2 * Window), inFull: true}}
 	if n.exchange(pool, []*request{ping}); ping.err != nil && !errors.Is(ping.err, errOutdated) {
 		return // a server that refuses new clients may still serve the old ones
 	}
-	inUse, retire := context.WithTimeout(open, lifelineTime)
+	inUse, retire := context.WithCancel(open)
 	defer retire()
 	pool.retire = retire
 	if older := n.lifeline.Swap(pool); older != nil {
 		older.retire()
 	}
-	<-inUse.Done()
+	// After a new epoch there is no way back: the usual pool may still lead to a primary that has been replaced.
+	if Sleep(inUse, lifelineTime) == nil && n.view.Load().epoch.Since != pool.left {
+		<-inUse.Done()
+	}
 	n.lifeline.CompareAndSwap(pool, nil)
 	_ = Sleep(open, n.config.Timeout) // for the calls that are under way
 }

@@ -31,7 +31,7 @@ type node struct {
 	requests sync.Pool // they would be a quarter of all that a lock allocates
 
 	usual      *connPool                // that of rdb
-	lifeline   atomic.Pointer[connPool] // nil unless it carries the calls of holders for now
+	lifeline   atomic.Pointer[connPool] // nil unless it is in use
 	lifelineAt atomic.Int64             // the clock.Time at which one was last dialled
 	others     *batcher                 // for all calls but those of holders
 }
@@ -42,7 +42,7 @@ func newNode(d *Deployment, rdb *redis.Client) *node {
 	n.view.Store(&view{})
 	n.requests.New = func() any { return newRequest() }
 	n.usual = n.newConnPool(d.ctx, rdb)
-	n.others = newBatcher(d.ctx, 8, func(batch []*request) { n.exchange(n.usual, batch) })
+	n.others = newBatcher(d.ctx, 8, func(batch []*request) { n.exchange(n.pool(), batch) })
 	return n
 }
 
@@ -50,12 +50,14 @@ func (n *node) batcherFor(op protocol.Op) *batcher {
 	if op.Script().Effect != protocol.Keeps {
 		return n.others
 	}
-	pool := cmp.Or(n.lifeline.Load(), n.usual)
 	if _, ok := op.(protocol.Reclaim); ok {
-		return pool.reclaims
+		return n.pool().reclaims
 	}
-	return pool.renewals
+	return n.pool().renewals
 }
+
+// pool returns the one that all calls use for now. The two may lead to different servers, and a release must follow its renewals.
+func (n *node) pool() *connPool { return cmp.Or(n.lifeline.Load(), n.usual) }
 
 // A connPool is one go-redis client's connections to a node.
 type connPool struct {
@@ -66,7 +68,9 @@ type connPool struct {
 	// So do reclaims, which have only a moment, and must not spend it behind renewals that are stuck.
 	renewals, reclaims *batcher
 
-	retire context.CancelFunc // ends a lifeline
+	// These are set in a lifeline.
+	retire context.CancelFunc
+	left   int64 // the start of the epoch in which the usual pool was last used
 }
 
 func (n *node) newConnPool(ctx context.Context, rdb *redis.Client) *connPool {

@@ -84,7 +84,7 @@ func (n *node) sendDirect(req *request) bool {
 	}
 	return n.others.ifIdle(func() {
 		req.deadline = limit
-		n.exchange(n.usual, []*request{req})
+		n.exchange(n.pool(), []*request{req})
 	})
 }
 

@@ -53,6 +53,6 @@
 //
 // Every call returns within a tenth of a second of its context's end, and undoes in the background what it may have begun.
 // The context's values reach go-redis hooks. Calls that share a pipeline give those of the first.
-// Hooks must not change commands, since some calls go round them: for a minute after a
-// connection has stalled or broken, leases are renewed on a client of rlock's own.
+// Hooks must not change commands, since some calls go round them. When a renewal stalls or its connection
+// breaks, locks move to a client of rlock's own: for a minute, or for good if the server has restarted or been replaced.
 package lock
